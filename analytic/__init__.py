@@ -1,0 +1,1 @@
+"""Exact posteriors, predictives and mean-field optima, on NumPy and SciPy alone."""

@@ -1,0 +1,1 @@
+"""Exactly known distributions of named arrays."""

@@ -1,0 +1,1 @@
+"""What a factorised approximation can reach, computed without running one."""

@@ -1,0 +1,1 @@
+"""Decides whether draws and fits agree with exact answers, and reports it."""

@@ -1,0 +1,30 @@
+"""The look that all figures share."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+EXACT = "#000000"
+DRAWS = "#0072B2"
+FIT = "#D55E00"
+OPTIMUM = "#009E73"
+OTHER = "#CC79A7"
+BAND = "#D9D9D9"
+ENGINE_COLOURS = (DRAWS, FIT, OTHER, "#E69F00", "#56B4E9")
+
+
+def panels(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.0, 4.0)
+) -> tuple[Figure, Any]:
+    """A figure and its (row, column) array of axes, each `size` inches."""
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False)
+    for axis in axes.flat:
+        axis.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def literal(text: str) -> str:
+    """A user's text, safe from being read as mathtext."""
+    return text.replace("$", r"\$")

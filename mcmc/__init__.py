@@ -1,0 +1,1 @@
+"""PyMC models and inference engines. Nothing here knows an exact answer."""
