@@ -1,0 +1,58 @@
+"""What the speed benchmarks share: side-by-side timing, and the rows of the one table."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """One job. `peer_seconds` is the alternative's time for the same work in the same run."""
+
+    job: str
+    seconds: float
+    peer: str = ""
+    peer_seconds: float | None = None
+    goal: str = ""
+    peak_mb: float | None = None
+
+
+def best_times(*jobs: Callable[[], object], repeats: int = 3) -> list[float]:
+    """The fastest wall time of each job. They take turns, so that drift hits all alike."""
+    times = [[_seconds(job) for job in jobs] for _ in range(repeats)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
+def _seconds(job: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    job()
+    return time.perf_counter() - started
+
+
+def run_process(command: Sequence[object], allowed: Sequence[int] = (0,)) -> tuple[float, float]:
+    """Wall seconds of a whole process, and the peak memory in MB of it or its largest child."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in allowed:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def table(rows: Iterable[Row]) -> str:
+    lines = [
+        "| job | seconds | peak MB | peer | its seconds | times as fast | goal |",
+        "|---|--:|--:|---|--:|--:|---|",
+    ]
+    for row in rows:
+        peak = f"{row.peak_mb:,.0f}" if row.peak_mb else ""
+        theirs = f"{row.peer_seconds:.3g}" if row.peer_seconds else ""
+        ratio = f"{row.peer_seconds / row.seconds:,.2f}" if row.peer_seconds else ""
+        cells = [row.job, f"{row.seconds:.3g}", peak, row.peer, theirs, ratio, row.goal]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
