@@ -1,0 +1,1 @@
+"""Reading draws and data from files."""
