@@ -1,6 +1,7 @@
 """The interface of every exact answer: a posterior, a prior or a predictive."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -8,10 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from exactpost.arrays import Array, Shapes, Values
+from exactpost.arrays import Array, Shapes, Values, component_labels, unflatten
+from exactpost.errors import InputError
 
 # A score is capped where float64 runs out of tail probability.
 LARGEST_SCORE = 38.0
+# The relative error of draws that were saved with six digits, with a margin.
+ROUNDING = 1e-5
 
 
 class Marginal(Protocol):
@@ -33,6 +37,29 @@ def normal_scores(below: Array, above: Array) -> Array:
     """Standard normal quantiles of both tail probabilities, keeping the digits of the smaller."""
     depth = np.maximum(special.ndtri(np.minimum(below, above)), -LARGEST_SCORE)
     return np.where(below < above, depth, -depth)
+
+
+def scores_under(marginal: Marginal, values: Array, rng: np.random.Generator) -> Array:
+    """Normal scores of values shaped (draw, *shape).
+
+    Counts are spread evenly over their step of the CDF (Dunn and Smyth 1996). So are values that
+    rounding has put on an edge of the support, as befalls 1 in 80 draws of Beta(0.1, 0.1).
+    """
+    below, above = marginal.cdf(values), marginal.sf(values)
+    if hasattr(marginal, "pmf"):
+        step = rng.random(np.shape(values)) * marginal.pmf(values)
+        return normal_scores(np.maximum(below - step, 0), above + step)
+    low, high = marginal.support()
+    for edge, inward, tail, mass in ((low, 1, below, marginal.cdf), (high, -1, above, marginal.sf)):
+        lost = (tail == 0) & np.isclose(values, edge, rtol=ROUNDING, atol=0)
+        if lost.any():
+            with np.errstate(invalid="ignore"):
+                reach = ROUNDING * np.maximum(np.abs(edge), np.abs(marginal.ppf(0.5) - edge))
+                step = np.minimum(
+                    mass(edge + inward * reach), tail.min(0, where=tail > 0, initial=1)
+                )
+            np.copyto(tail, step * rng.random(tail.shape), where=lost)
+    return normal_scores(below, above)
 
 
 class Exact(ABC):
@@ -73,18 +100,46 @@ class Exact(ABC):
         """The covariance of all components, flattened; None where it is not known."""
         return None
 
-    def marginal_scores(self, name: str, values: Array, rng: np.random.Generator) -> Array:
-        """Map each component through its own marginal, so that right draws are standard normal.
+    @cached_property
+    def blocks(self) -> Array:
+        """A label for each flattened component. Dependence is known only among equal labels.
 
-        Counts are spread evenly over their step of the CDF (Dunn and Smyth 1996).
+        Marginals that were given one by one say nothing about how they go together, so their
+        joint scores are standard normal, but independent only within a block.
         """
+        return np.zeros(len(component_labels(self.shapes)), int)
+
+    @property
+    def dependence_known(self) -> bool:
+        """Whether all components form one block."""
+        return len(set(self.blocks.tolist())) <= 1
+
+    def outside(self, name: str, values: Array) -> Array:
+        """Which draws of one array, shaped (draw,), are impossible even allowing for rounding."""
         marginal = self.marginal(name)
-        below, above = marginal.cdf(values), marginal.sf(values)
-        if hasattr(marginal, "pmf"):
-            share = rng.random(np.shape(values))
-            below = (1 - share) * marginal.cdf(values - 1) + share * below
-            above = (1 - share) * marginal.sf(values - 1) + share * above
-        return normal_scores(below, above)
+        low, high = marginal.support()
+        impossible = (values < low - ROUNDING * np.abs(low)) | (
+            values > high + ROUNDING * np.abs(high)
+        )
+        if hasattr(marginal, "logpmf"):
+            impossible = marginal.logpmf(values) == -np.inf
+        return np.asarray((impossible | ~np.isfinite(values)).any(tuple(range(1, values.ndim))))
+
+    def select(self, *names: str) -> "Exact":
+        """The marginal distribution of some of the arrays, in this one's order."""
+        if not names or not set(names) <= set(self.shapes):
+            asked = ", ".join(name for name in names if name not in self.shapes) or "to select"
+            raise InputError(f"no variable {asked}: choose among {', '.join(self.shapes)}")
+        kept = tuple(name for name in self.shapes if name in names)
+        return self if len(kept) == len(self.shapes) else self._select(kept)
+
+    def _select(self, names: tuple[str, ...]) -> "Exact":
+        """Override where the joint distribution of a proper subset is known."""
+        return Selection(self, names)
+
+    def marginal_scores(self, name: str, values: Array, rng: np.random.Generator) -> Array:
+        """Map each component through its own marginal, so that right draws are standard normal."""
+        return scores_under(self.marginal(name), values, rng)
 
     def joint_scores(self, values: Values, rng: np.random.Generator) -> dict[str, Array] | None:
         """Map draws so that right ones are *independent* standard normals, across all arrays.
@@ -95,3 +150,44 @@ class Exact(ABC):
         that only marginals are known.
         """
         return None
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Exact):
+    """Some arrays of a larger distribution, of which only marginals and covariance carry over."""
+
+    whole: Exact
+    names: tuple[str, ...]
+
+    @property
+    def shapes(self) -> Shapes:
+        return {name: self.whole.shapes[name] for name in self.names}
+
+    @cached_property
+    def _columns(self) -> Array:
+        columns = unflatten(np.arange(len(self.whole.blocks)), self.whole.shapes)
+        return np.concatenate([columns[name].ravel() for name in self.names])
+
+    @cached_property
+    def blocks(self) -> Array:
+        return np.asarray(self.whole.blocks[self._columns])
+
+    def marginal(self, name: str) -> Marginal:
+        return self.whole.marginal(name)
+
+    def covariance(self) -> Array | None:
+        whole = self.whole.covariance()
+        return None if whole is None else whole[np.ix_(self._columns, self._columns)]
+
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        draws = self.whole.sample(size, rng)
+        return {name: draws[name] for name in self.names}
+
+    def log_density(self, values: Values) -> Array:
+        raise InputError(f"the density of {', '.join(self.names)} alone has no closed form")
+
+    def outside(self, name: str, values: Array) -> Array:
+        return self.whole.outside(name, values)
+
+    def marginal_scores(self, name: str, values: Array, rng: np.random.Generator) -> Array:
+        return self.whole.marginal_scores(name, values, rng)

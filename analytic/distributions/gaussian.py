@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, stats
+from numpy.typing import ArrayLike
+from scipy import stats
 
+from exactpost.analytic.distributions import roots
 from exactpost.analytic.exact import Exact, Marginal
 from exactpost.arrays import Array, Shapes, Values
 
@@ -19,41 +21,45 @@ class Gaussian(Exact):
     root: Array
 
     @classmethod
-    def from_cov(cls, name: str, mean: Array, cov: Array) -> "Gaussian":
-        upper = np.linalg.cholesky(np.asarray(cov)[::-1, ::-1])[::-1, ::-1]
-        return cls(name, np.asarray(mean, float), linalg.solve_triangular(upper, np.eye(len(cov))))
+    def from_cov(cls, name: str, mean: ArrayLike, cov: ArrayLike) -> "Gaussian":
+        return cls(name, np.asarray(mean, float), roots.root_of_cov(np.asarray(cov, float)))
 
     @property
     def shapes(self) -> Shapes:
         return {self.name: self.loc.shape[-1:]}
 
     @cached_property
-    def _factor(self) -> Array:
-        return np.asarray(linalg.solve_triangular(self.root, np.eye(len(self.root))))
+    def factor(self) -> Array:
+        """The upper triangular F with F Fᵀ = covariance."""
+        return roots.invert(self.root)
 
     def covariance(self) -> Array:
-        return self._factor @ self._factor.T
+        return np.asarray(self.factor @ self.factor.mT)
+
+    def precision(self) -> Array:
+        return np.asarray(self.root.mT @ self.root)
 
     def marginal(self, name: str) -> Marginal:
-        frozen: Marginal = stats.norm(self.loc, np.linalg.norm(self._factor, axis=1))
+        frozen: Marginal = stats.norm(self.loc, np.linalg.norm(self.factor, axis=-1))
         return frozen
 
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        return {self.name: self.loc + rng.standard_normal((size, len(self.loc))) @ self._factor.T}
+        noise = rng.standard_normal((size, *self.loc.shape))
+        return {self.name: self.loc + roots.times(self.factor, noise)}
 
     def log_density(self, values: Values) -> Array:
-        white = (values[self.name] - self.loc) @ self.root.T
-        log_scale = np.log(np.abs(np.diag(self.root)) / np.sqrt(2 * np.pi)).sum()
-        return np.asarray(log_scale - 0.5 * (white**2).sum(-1))
+        white = roots.times(self.root, values[self.name] - self.loc)
+        return np.asarray(roots.log_det(self.root) - 0.5 * (white**2 + np.log(2 * np.pi)).sum(-1))
 
     def marginal_scores(self, name: str, values: Array, rng: np.random.Generator) -> Array:
         return np.asarray((values - self.loc) / self.sd[name])
 
     @cached_property
     def _whitener(self) -> Array:
-        """The inverse symmetric root of the correlation matrix (Kessy et al. 2018, ZCA-cor)."""
-        _, lengths, axes = np.linalg.svd(self.root * self.sd[self.name])
-        return np.asarray(axes.T * lengths @ axes)
+        return roots.whitener(self.root)
+
+    def whiten(self, values: Array) -> Array:
+        return np.asarray((values - self.loc) / self.sd[self.name] @ self._whitener)
 
     def joint_scores(self, values: Values, rng: np.random.Generator) -> dict[str, Array]:
-        return {self.name: self.marginal_scores(self.name, values[self.name], rng) @ self._whitener}
+        return {self.name: self.whiten(values[self.name])}

@@ -1,0 +1,74 @@
+"""Distributions of different arrays, side by side."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from exactpost.analytic.exact import Exact, Marginal
+from exactpost.arrays import Array, Shapes, Values
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Exact):
+    """The parts are marginals only, unless they are stated to be `independent`.
+
+    Joint draws and densities treat the parts as independent in either case.
+    """
+
+    parts: tuple[Exact, ...]
+    independent: bool = False
+
+    @cached_property
+    def _homes(self) -> dict[str, Exact]:
+        return {name: part for part in self.parts for name in part.shapes}
+
+    @property
+    def shapes(self) -> Shapes:
+        return {name: part.shapes[name] for name, part in self._homes.items()}
+
+    @cached_property
+    def mean(self) -> dict[str, Array]:
+        return {name: part.mean[name] for name, part in self._homes.items()}
+
+    @cached_property
+    def blocks(self) -> Array:
+        joined = np.concatenate([part.blocks for part in self.parts])
+        if self.independent and all(part.dependence_known for part in self.parts):
+            return np.zeros_like(joined)
+        owners = np.repeat(np.arange(len(self.parts)), [len(part.blocks) for part in self.parts])
+        return np.unique(owners * len(joined) + joined, return_inverse=True)[1]
+
+    def marginal(self, name: str) -> Marginal:
+        return self._homes[name].marginal(name)
+
+    def covariance(self) -> Array | None:
+        if not self.dependence_known:
+            return None
+        each = [part.covariance() for part in self.parts]
+        return None if any(one is None for one in each) else np.asarray(linalg.block_diag(*each))
+
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        return {name: x for part in self.parts for name, x in part.sample(size, rng).items()}
+
+    def log_density(self, values: Values) -> Array:
+        return np.asarray(sum(part.log_density(values) for part in self.parts))
+
+    def outside(self, name: str, values: Array) -> Array:
+        return self._homes[name].outside(name, values)
+
+    def _select(self, names: tuple[str, ...]) -> Exact:
+        wanted = [(part, [name for name in part.shapes if name in names]) for part in self.parts]
+        return Product(tuple(part.select(*own) for part, own in wanted if own), self.independent)
+
+    def marginal_scores(self, name: str, values: Array, rng: np.random.Generator) -> Array:
+        return self._homes[name].marginal_scores(name, values, rng)
+
+    def joint_scores(self, values: Values, rng: np.random.Generator) -> dict[str, Array] | None:
+        scores: dict[str, Array] = {}
+        for part in self.parts:
+            if (own := part.joint_scores(values, rng)) is None:
+                return None
+            scores |= own
+        return scores

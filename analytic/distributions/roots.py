@@ -1,0 +1,62 @@
+"""Triangular square roots of precision matrices. All take leading batch axes.
+
+A root R is upper triangular with RᵀR = precision. Its condition number is the square root of the
+precision's, so that working on it keeps twice the digits.
+"""
+
+import numpy as np
+
+from exactpost.arrays import Array
+
+
+def root_of_precision(precision: Array) -> Array:
+    return np.linalg.cholesky(precision).mT
+
+
+def root_of_cov(cov: Array) -> Array:
+    """Factorise as U Uᵀ with U upper triangular, so that no full matrix is inverted."""
+    return invert(np.linalg.cholesky(np.asarray(cov)[..., ::-1, ::-1])[..., ::-1, ::-1])
+
+
+def root_of_rows(rows: Array) -> Array:
+    """The root of rowsᵀ rows, without forming that product."""
+    upper = np.linalg.qr(rows, mode="r")
+    return np.asarray(upper * np.where(diagonal(upper) < 0, -1, 1)[..., None])
+
+
+def root_of_factor(factor: Array) -> Array:
+    """The root of the precision whose covariance is factor factorᵀ."""
+    return invert(root_of_rows(factor[..., ::-1, :].mT).mT[..., ::-1, ::-1])
+
+
+def invert(root: Array) -> Array:
+    """LU never pivots on an upper triangle, so this is back substitution."""
+    return np.linalg.inv(root)
+
+
+def solve(root: Array, vector: Array) -> Array:
+    return np.linalg.solve(root, vector[..., None])[..., 0]
+
+
+def times(matrix: Array, vector: Array) -> Array:
+    if matrix.ndim == 2:
+        return np.asarray(vector @ matrix.T)
+    return np.asarray((matrix @ vector[..., None])[..., 0])
+
+
+def diagonal(matrix: Array) -> Array:
+    return matrix.diagonal(0, -2, -1)
+
+
+def log_det(root: Array) -> Array:
+    """Of the root: half that of the precision."""
+    return np.asarray(np.log(np.abs(diagonal(root))).sum(-1))
+
+
+def whitener(root: Array) -> Array:
+    """The symmetric W with which W (x / sd) is white (Kessy et al. 2018, ZCA-cor).
+
+    Of all whitenings it keeps each output closest to its input, whatever the units and order.
+    """
+    _, lengths, axes = np.linalg.svd(root * np.linalg.norm(invert(root), axis=-1))
+    return np.asarray(axes.T * lengths @ axes)
