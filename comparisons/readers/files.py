@@ -21,6 +21,15 @@ GZIP = b"\x1f\x8b"
 ZIP = b"PK\x03\x04"
 
 
+def first_bytes(path: Path) -> bytes:
+    """Enough of a file to tell its format; nothing of a pipe, which can be read only once."""
+    with refusing(path, OSError):
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(8)
+
+
 def read_bytes(path: Path) -> bytes:
     """The content of a file, unpacked if it is gzipped."""
     with refusing(path, OSError, EOFError, zlib.error), path.open("rb") as file:

@@ -7,6 +7,7 @@ import numpy as np
 
 from exactpost.arrays import Array
 from exactpost.comparisons.draws import Draws, Kind
+from exactpost.comparisons.readers.names import UNNAMED
 from exactpost.errors import InputError
 
 #: Where `write_draws` keeps what ArviZ has no place for: attributes of the posterior group, an
@@ -33,7 +34,7 @@ def from_labelled(source: Any) -> Draws:
     An unnamed DataArray's draws are named "x".
     """
     if hasattr(source, "dims") and not hasattr(source, "data_vars"):
-        return from_groups({"posterior": source.to_dataset(name=source.name or "x")})
+        return from_groups({"posterior": source.to_dataset(name=source.name or UNNAMED)})
     if hasattr(source, "children"):
         groups = {name: child.to_dataset() for name, child in source.children.items()}
         if source.data_vars:
@@ -99,7 +100,7 @@ def _by_chain_and_draw(variable: Any) -> Array | None:
         return None
     # Not `transpose`, which refuses a matrix that has the same label on both axes.
     leading = [variable.dims.index(axis) for axis in (chain, draw) if axis is not None]
-    values = np.moveaxis(variable.to_numpy(), leading, range(len(leading)))
+    values: Array = np.moveaxis(variable.to_numpy(), leading, range(len(leading)))
     return values[np.newaxis] if chain is None else values
 
 

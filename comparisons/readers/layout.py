@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -28,7 +28,7 @@ class Layout:
 
     path: Path
     unit: str
-    comments: Sequence[str]
+    comments: Mapping[int, str]
     separator: str
     header: Sequence[str]
     width: int
@@ -75,7 +75,7 @@ def find_layout(path: Path, text: str, asked: Sequence[str], unit: str) -> Layou
     return Layout(
         path=path,
         unit=unit,
-        comments=list(comments.values()),
+        comments=comments,
         separator=separator,
         header=[" ".join(name.split()) for name in header],
         width=len(header) or width,

@@ -1,0 +1,88 @@
+"""What the comments of a Stan CSV file say about its rows."""
+
+import re
+from bisect import bisect
+from collections.abc import Mapping
+from dataclasses import replace
+
+from exactpost.comparisons.draws import Draws, Kind
+from exactpost.comparisons.readers.columns import draws_from_table
+from exactpost.comparisons.readers.layout import Layout, key
+from exactpost.errors import InputError
+
+_SETTING = re.compile(r"[#\s\"]*(\w+)\s*=\s*([\w.]*)")
+_WITHOUT_DRAWS = ("optimize", "diagnose", "log_prob")
+
+
+def is_from_stan(layout: Layout) -> bool:
+    settings = _settings(layout)
+    diagnostics = any(name.endswith("__") for name in layout.header)
+    return "stan_version_major" in settings or ("method" in settings and diagnostics)
+
+
+def draws_from_stan(layout: Layout) -> Draws:
+    settings = _settings(layout)
+    method = settings.get("method", "sample")
+    if method in _WITHOUT_DRAWS:
+        raise InputError(
+            f"{layout.path} is the output of Stan's {method} method, which makes no draws; "
+            "use sample, variational, pathfinder or laplace"
+        )
+    kind: Kind = "independent"
+    skip, expected, notes = 0, None, []
+    if method == "variational":
+        skip, expected = 1, _count(settings, "output_samples")  # the first row is the fit's mean
+    elif method == "laplace":
+        expected = _count(settings, "draws")
+    elif method == "pathfinder":
+        if _count(settings, "num_paths") != 1:
+            kind = "particles"  # resampled with replacement, or else grouped by path
+            if _is_on(settings, "psis_resample", True) and _is_on(settings, "calculate_lp", True):
+                expected = _count(settings, "num_psis_draws")
+    else:
+        kind = "chains"
+        if method == "sample":
+            skip, expected = _warmup_rows(layout, settings), _thinned(settings, "num_samples")
+        if skip:
+            notes.append(f"The first {skip:,} rows of a chain are warm-up, and were left out.")
+
+    if expected is not None and len(layout.lines) != skip + expected:
+        cause = "it is cut off" if len(layout.lines) < skip + expected else "it was edited"
+        raise InputError(
+            f"{layout.path} has {len(layout.lines):,} rows where its header promises "
+            f"{skip + expected:,}, so {cause}; let Stan write it again"
+        )
+    draws = draws_from_table(layout, skip)
+    return replace(draws, kind=kind, notes=(*notes, *draws.notes))
+
+
+def _settings(layout: Layout) -> dict[str, str]:
+    matches = map(_SETTING.match, reversed(list(layout.comments.values())))
+    return {match[1].lower(): match[2].lower() for match in matches if match}
+
+
+def _count(settings: Mapping[str, str], name: str) -> int | None:
+    value = settings.get(name, "")
+    return int(value) if value.isdecimal() and len(value) < 20 else None
+
+
+def _thinned(settings: Mapping[str, str], name: str) -> int | None:
+    """Stan keeps the first iteration of each phase, and every `thin`th after it."""
+    count = _count(settings, name)
+    return None if count is None else -(-count // (_count(settings, "thin") or 1))
+
+
+def _is_on(settings: Mapping[str, str], name: str, default: bool) -> bool:
+    """Older versions write 1 and 0, newer ones true and false."""
+    return settings[name] in ("1", "true") if name in settings else default
+
+
+def _warmup_rows(layout: Layout, settings: Mapping[str, str]) -> int:
+    # The fixed_param sampler, which has no step size, skips warm-up whatever the settings say.
+    if not _is_on(settings, "save_warmup", False) or "stepsize__" not in map(key, layout.header):
+        return 0
+    if (rows := _thinned(settings, "num_warmup")) is not None:
+        return rows
+    # RStan names its settings otherwise.
+    ends = [line for line, text in layout.comments.items() if "Adaptation terminated" in text]
+    return bisect(layout.numbers, ends[0]) if ends else _thinned(settings, "warmup") or 0

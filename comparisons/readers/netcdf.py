@@ -1,0 +1,92 @@
+"""Traces in netCDF, laid out as ArviZ of both generations does it."""
+
+import io
+import re
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from exactpost.comparisons.draws import Draws
+from exactpost.comparisons.readers import labelled
+from exactpost.comparisons.readers.files import check_size, first_bytes, refusing
+from exactpost.comparisons.storage import replacing
+from exactpost.errors import InputError
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_CLASSIC = (b"CDF\x01", b"CDF\x02")
+_AXES = ("chain", "draw")
+
+
+def is_netcdf(content: bytes) -> bool:
+    return content.startswith((_HDF5, *_CLASSIC))
+
+
+def read_netcdf(path: Path, content: bytes | None = None) -> Draws:
+    """Read the file at `path`, or its `content` if that had to be unpacked."""
+    # h5py, h5netcdf and xarray between them raise nearly every built-in error on a damaged file.
+    with refusing(path, Exception):
+        groups = _open_groups(path, content)
+        try:
+            if groups["/"].data_vars:
+                groups.setdefault("/posterior", groups["/"])
+            named = {name[1:]: group for name, group in groups.items() if name != "/"}
+            if "posterior" in named:
+                check_size(path, named["posterior"].nbytes, path.stat().st_size)
+            return _named_on_refusal(path, named)
+        finally:
+            for group in groups.values():
+                group.close()
+
+
+def _open_groups(path: Path, content: bytes | None) -> dict[str, Any]:
+    import xarray as xr
+
+    source = path if content is None else io.BytesIO(content)
+    raw: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
+    if (content or first_bytes(path)).startswith(_HDF5):
+        return xr.open_groups(source, engine="h5netcdf", phony_dims="access", **raw)
+    return {"/": xr.load_dataset(source, engine="scipy", mmap=False, **raw)}
+
+
+def _named_on_refusal(path: Path, groups: Mapping[str, Any]) -> Draws:
+    try:
+        return labelled.from_groups(groups)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def write_draws(draws: Draws, path: str | PathLike[str]) -> None:
+    """Save draws as netCDF, which `read_draws` reads back whole and ArviZ can open."""
+    import xarray as xr
+
+    variables: dict[str, Any] = {}
+    for name, values in draws.items():
+        stored = _storable_name(name, taken={*variables, *draws} - {name})
+        axes = (*_AXES, *(f"{stored}_dim_{i}" for i in range(values.ndim - 2)))
+        variables[stored] = (axes, values, {} if stored == name else {labelled.TRUE_NAME: name})
+    attributes: dict[str, Any] = {labelled.KIND: draws.kind}
+    if draws.notes:
+        attributes[labelled.NOTES] = "\n".join(draws.notes)
+    if draws.divergences is not None:
+        attributes[labelled.DIVERGENCES] = draws.divergences
+
+    sizes = next(iter(draws.values())).shape
+    coords = {axis: range(size) for axis, size in zip(_AXES, sizes, strict=False)}
+    groups = {"posterior": xr.Dataset(variables, coords, attributes)}
+    if draws.log_weights is not None:
+        weights = {labelled.LOG_WEIGHTS: (_AXES, draws.log_weights)}
+        groups["sample_stats"] = xr.Dataset(weights, coords)
+    # HDF5 copes badly with a full disk, so it writes to memory.
+    content = io.BytesIO()
+    xr.DataTree.from_dict(groups).to_netcdf(content, engine="h5netcdf")
+    with replacing(Path(path)) as scratch:
+        scratch.write_bytes(content.getvalue())
+
+
+def _storable_name(name: str, taken: set[str]) -> str:
+    """netCDF has no room for slashes, and a variable cannot share its name with an axis."""
+    stored = re.sub(r"^\W|[/\x00-\x1f]|\s$", "_", name)
+    while not stored or stored in _AXES or stored in taken or re.search(r"_dim_\d+$", stored):
+        stored += "_"
+    return stored

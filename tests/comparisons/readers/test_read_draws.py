@@ -1,0 +1,237 @@
+import gzip
+import io
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from exactpost import InputError, read_draws
+
+SHARED = Path(__file__).parents[3].parent / "shared" / "draws"
+THETA = np.arange(24.0).reshape(2, 4, 3) + 0.5
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="draws.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+def frame(names=("theta[0]", "theta[1]", "theta[2]"), chain="chain", draw="draw"):
+    table = pd.DataFrame(THETA.reshape(8, 3), columns=list(names))
+    return table.assign(**{chain: np.repeat([1, 2], 4), draw: np.tile([1, 2, 3, 4], 2)})
+
+
+def stan(settings, header, rows):
+    lines = ["# stan_version_major = 2", *(f"#   {line} (Default)" for line in settings), header]
+    return "\n".join([*lines, *rows, "# ", "#  Elapsed Time: 0.1 seconds (Total)", ""])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        frame().to_csv(index=False),
+        frame().to_csv(),
+        frame().sample(frac=1, random_state=0).iloc[:, ::-1].to_csv(index=False),
+        frame(["theta[1]", "theta[2]", "theta[3]"]).to_csv(sep="\t", index=False),
+        frame(["theta.1", "theta.2", "theta.3"], ".chain", ".iteration").to_csv(index=False),
+        frame(["theta.1.", "theta.2.", "theta.3."], "Chain", "Draw ").to_csv(index=False),
+        frame(["theta[north]", "theta[east]", "theta[south]"]).to_csv(index=False),
+        frame([("posterior", f"theta[{i}]", "a") for i in range(3)]).to_csv(index=False),
+        frame([(f"theta[{i}]", "a") for i in range(3)]).to_csv(index=False),
+        frame().assign(chain=list("aaaabbbb")).to_csv(index=False),
+        frame().assign(lp__=-1.5, sampler="nuts").to_csv(sep=";", decimal=",", index=False),
+        frame().sort_values("draw", kind="stable").drop(columns="draw").to_csv(index=False),
+        pd.concat([frame().assign(tune=True), frame().assign(tune=False)]).to_csv(index=False),
+    ],
+)
+def test_columns_become_a_vector_by_chain_and_draw(save, text):
+    draws = read_draws(save(text))
+    assert list(draws) == ["theta"]
+    assert np.array_equal(draws["theta"], THETA)
+
+
+def test_a_spreadsheet(tmp_path):
+    frame().to_excel(tmp_path / "draws.xlsx", index=False)
+    assert np.array_equal(read_draws(tmp_path / "draws.xlsx")["theta"], THETA)
+
+
+def test_components_are_placed_by_index_not_by_order(save):
+    names = [f"b.{i}" for i in sorted(range(1, 12), key=str)]
+    values = [name[2:] for name in names]
+    text = f"m.1.1,m.2.1,m.1.2,m.2.2,sigma.2,{','.join(names)}\n11,21,12,22,7,{','.join(values)}\n"
+    draws = read_draws(save(text))
+    assert draws["m"].tolist() == [[[[11, 12], [21, 22]]]]
+    assert draws["b"].tolist() == [[list(range(1, 12))]]
+    assert draws["sigma.2"].tolist() == [[7]]
+
+
+def test_weights_walkers_divergences_and_nan(save):
+    draws = read_draws(save("walker,a,.log_weight,diverging\n0,nan,-1,True\n1,2,-inf,False\n"))
+    assert (list(draws), draws.kind, draws.divergences) == (["a"], "ensemble", 1)
+    assert draws.log_weights.tolist() == [[-1], [-np.inf]]
+    assert np.isnan(draws["a"][0, 0])
+
+
+def test_a_table_without_names_is_one_chain_of_one_parameter(save):
+    assert read_draws(save("1.5\n2.5\n"))["x"].tolist() == [[1.5, 2.5]]
+    assert read_draws(save("1.5 2\n2.5 3\n"))["x"].tolist() == [[[1.5, 2], [2.5, 3]]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t[1],t[3]\n1,2\n", r"no column t\[2\]"),
+        ("t[999999999]\n1\n", r"no column t\[1\]"),
+        ("t.1.1,t.2.2\n1,2\n", r"no column t\[1,2\]"),
+        ("t,t.1\n1,2\n", "cannot both belong to 't'"),
+        ("t[1],t.1\n1,2\n", "cannot both belong to 't'"),
+        ("chain,t\n1,1\n1,2\n2,3\n", "chain 2 has 1 draws and chain 1 has 2"),
+        ("chain,t\n1.5,1\n", "line 2: the chain must be numbered"),
+        ("draw,t\n1,1\n2,2\n1,3\n", "line 4 repeats draw 1"),
+        ("a,b\n1,2\n3,4\n5", "line 4 has 1 values, not 2; the file may be cut off"),
+        ("a,b\n" + "1,\n" * 300 + "1,2\n", "column 'b': the value is missing"),
+        ("a,b\n", "no rows"),
+        ("chain,draw\n1,1\n", "no column of draws"),
+    ],
+)
+def test_a_broken_table_is_refused_by_name(save, text, message):
+    with pytest.raises(InputError, match=rf"draws\.csv.*{message}"):
+        read_draws(save(text))
+
+
+@pytest.mark.parametrize("saved", ["1", "true"])
+def test_stan_thins_its_saved_warm_up_too(save, saved):
+    given = ["method = sample", "num_samples = 4", "num_warmup = 7", "thin = 3"]
+    rows = ["0,1,1,9"] * 3 + ["# Adaptation terminated", "0,1,1,0.25", "0,1,0,0.5"]
+    text = stan([*given, f"save_warmup = {saved}"], "lp__,stepsize__,divergent__,theta", rows)
+    draws = read_draws(save(text))
+    assert (draws["theta"].tolist(), draws.divergences) == ([[0.25, 0.5]], 1)
+    with pytest.raises(InputError, match="4 rows where its header promises 5, so it is cut off"):
+        read_draws(save(text[: text.index("0,1,0,0.5")]))
+
+
+@pytest.mark.parametrize(
+    ("given", "header", "first", "kind"),
+    [
+        (["method = variational", "output_samples = 2"], "lp__,log_g__", ["0,0,9"], "independent"),
+        (["method = laplace", "draws = 2"], "log_p__,log_q__", [], "independent"),
+        (["method = pathfinder", "num_paths = 1"], "lp_approx__,lp__", [], "independent"),
+        (["method = pathfinder", "num_psis_draws = 2"], "lp_approx__,lp__", [], "particles"),
+        (["num_samples = 2", "num_warmup = 5", "save_warmup = 1"], "lp__,accept__", [], "chains"),
+        (
+            ["save_warmup=1", "warmup=1"],
+            "lp__,stepsize__",
+            ["0,0,9", "# Adaptation terminated"],
+            "chains",
+        ),
+    ],
+)
+def test_stans_other_methods(save, given, header, first, kind):
+    draws = read_draws(save(stan(given, f"{header},theta", [*first, "1, 1, 0.25", "1, 1, 0.5"])))
+    assert (dict(draws).keys(), draws.kind) == ({"theta"}, kind)
+    assert draws["theta"].tolist() == [[0.25, 0.5]]
+
+
+def test_an_optimum_is_no_draw(save):
+    with pytest.raises(InputError, match="optimize method, which makes no draws"):
+        read_draws(save(stan(["method = optimize"], "lp__,theta", ["-5,0.2"])))
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="needs real output of CmdStan")
+@pytest.mark.parametrize(
+    ("name", "mean"), [("nuts", 0.25655), ("nuts-with-warmup", 0.25587), ("advi", 0.24333)]
+)
+def test_real_output_of_cmdstan(name, mean):
+    theta = read_draws(SHARED / f"bernoulli-{name}.csv")["theta"]
+    assert theta.shape == (1, 1000)
+    assert theta.mean() == pytest.approx(mean, abs=5e-6)
+
+
+def test_several_files_are_chains(save):
+    one, two = save("a,b\n1,2\n3,4\n", "1.csv"), save(gzip.compress(b"b,a\n6,5\n8,7\n"), "2.gz")
+    assert read_draws(one, two)["a"].tolist() == [[1, 3], [5, 7]]
+    assert read_draws([one, str(two)])["b"].tolist() == [[2, 4], [6, 8]]
+    with pytest.raises(InputError, match="1 and 2 draws"):
+        read_draws(one, save("a,b\n1,2\n"))
+    with pytest.raises(InputError, match="only one has 'b', 'c'"):
+        read_draws(one, save("a,c\n1,2\n3,4\n"))
+
+
+def test_numpy_files(tmp_path):
+    np.save(tmp_path / "one.npy", THETA[0, :, 0])
+    assert read_draws(tmp_path / "one.npy")["x"].shape == (1, 4)
+    np.savez_compressed(tmp_path / "all.npz", theta=THETA, log_weights=THETA[..., 0], seed=3)
+    draws = read_draws(tmp_path / "all.npz")
+    assert list(draws) == ["theta"]
+    assert np.array_equal(draws["theta"], THETA)
+    assert np.array_equal(draws.log_weights, THETA[..., 0])
+    np.savez(tmp_path / "ragged.npz", a=THETA, b=THETA[:, :2])
+    with pytest.raises(InputError, match=r"'b' \(2, 2, 3\)"):
+        read_draws(tmp_path / "ragged.npz")
+    np.save(tmp_path / "pickle.npy", {"theta": THETA})
+    with pytest.raises(InputError, match="pickled objects"):
+        read_draws(tmp_path / "pickle.npy")
+
+
+def test_an_npz_bomb_is_refused_unopened(tmp_path):
+    with zipfile.ZipFile(tmp_path / "bomb.npz", "w") as archive:
+        archive.writestr("a.npy", b"")
+        archive.infolist()[0].file_size = 2**40
+    with pytest.raises(InputError, match="more than 256 MB"):
+        read_draws(tmp_path / "bomb.npz")
+
+
+def test_a_missing_file_and_a_folder(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(InputError, match="cannot read"):
+            read_draws(path)
+
+
+def test_reading_loads_no_sampler(save):
+    code = "import sys, exactpost; exactpost.read_draws(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, save("a\n1\n")], text=True)
+    assert {"pymc", "pytensor", "arviz"}.isdisjoint(modules.split())
+
+
+def _saved(write):
+    stream = io.BytesIO()
+    write(stream)
+    return stream.getvalue()
+
+
+SOUND_FILES = [
+    frame().to_csv(index=False).encode(),
+    stan(["num_samples = 1", "thin = 1", "save_warmup = 1"], "stepsize__,t.1", ["1,2"]).encode(),
+    _saved(lambda stream: np.save(stream, THETA)),
+    _saved(lambda stream: np.savez_compressed(stream, theta=THETA)),
+    _saved(lambda stream: frame().to_excel(stream)),
+]
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(SOUND_FILES),
+    st.floats(0, 1),
+    st.integers(0, 9) | st.just(10**6),
+    st.binary(max_size=3) | st.text('\n,.[]"#09', max_size=4).map(str.encode),
+)
+def test_damage_raises_only_input_errors(tmp_path_factory, sound, where, lost, added):
+    path, cut = tmp_path_factory.getbasetemp() / "damaged", int(where * len(sound))
+    path.write_bytes(sound[:cut] + added + sound[cut + lost :])
+    try:
+        draws = read_draws(path)
+    except InputError as error:
+        assert "\n" not in str(error)  # noqa: PT017
+    else:
+        assert len({values.shape[:2] for values in draws.values()}) == 1
