@@ -27,6 +27,12 @@ class Draws(Mapping[str, Array]):
     divergences: int | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def total(self) -> int:
+        """The number of draws in all chains together."""
+        chains, length = next(iter(self.arrays.values())).shape[:2]
+        return int(chains * length)
+
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]
 

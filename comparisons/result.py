@@ -1,14 +1,19 @@
 """What every comparison returns: a verdict, and the checks behind it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
     from exactpost.analytic.exact import Exact
+    from exactpost.analytic.mean_field.optimum import Optimum
     from exactpost.arrays import Array
     from exactpost.comparisons.draws import Draws
+    from exactpost.mcmc.engine import Fit
 
 
 class Verdict(StrEnum):
@@ -43,7 +48,7 @@ class Check:
     level: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """A verdict, its `reason` in a plain sentence, and everything needed to show why.
 
@@ -63,3 +68,56 @@ class Result:
     draws: "Draws | None" = None
     exact: "Exact | None" = None
     parts: Mapping[str, "Result"] = field(default_factory=dict)
+    seed: int | None = None
+    diagnostics: Mapping[str, float] = field(default_factory=dict)
+    fit: "Fit | None" = None
+    optimum: "Optimum | None" = None
+
+    def __bool__(self) -> bool:
+        """Whether the verdict is `pass`, so that ``assert compare(...)`` means what it says."""
+        return self.verdict == Verdict.PASS
+
+    def __repr__(self) -> str:
+        from exactpost.comparisons.render.text import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from exactpost.comparisons.render.markup import as_html
+
+        return as_html(self)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Every check as a row of numbers, with a `part` column if the result has parts."""
+        from exactpost.comparisons.render.frames import as_frame
+
+        return as_frame(self)
+
+    def to_csv(self) -> str:
+        """`to_frame` as CSV text, with no cell that a spreadsheet would run as a formula."""
+        from exactpost.comparisons.render.frames import as_csv
+
+        return as_csv(self)
+
+    def to_markdown(self) -> str:
+        from exactpost.comparisons.render.markup import as_markdown
+
+        return as_markdown(self)
+
+    def to_latex(self) -> str:
+        """The tables as `tabular` environments, which need the booktabs package."""
+        from exactpost.comparisons.render.markup import as_latex
+
+        return as_latex(self)
+
+    def plot_marginals(self, parameters: Sequence[str] | None = None) -> "Figure":
+        """Histograms over the exact densities; by default of the 12 least agreeing components."""
+        from exactpost.comparisons.figures.draws import marginals
+
+        return marginals(self, parameters)
+
+    def plot_ecdf(self, parameters: Sequence[str] | None = None) -> "Figure":
+        """The draws' ECDF minus the exact CDF, within simultaneous 95% bands."""
+        from exactpost.comparisons.figures.draws import ecdf_differences
+
+        return ecdf_differences(self, parameters)

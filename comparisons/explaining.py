@@ -1,0 +1,207 @@
+"""The sentences of a result: why the verdict, the likely cause, and what went unchecked."""
+
+from collections.abc import Iterator
+from math import isfinite
+
+import numpy as np
+
+from exactpost.arrays import component_labels
+from exactpost.comparisons.judging import Judged
+from exactpost.comparisons.obstacles import listed
+from exactpost.comparisons.render.numbers import alike
+from exactpost.comparisons.statistics.evidence import Evidence
+from exactpost.comparisons.statistics.scores import each_component
+
+_SCOPES = ("marginal", "pair", "joint", "overall")
+
+
+def _either(gap: float, above: str, below: str) -> str:
+    return above if gap > 0 else below
+
+
+def _telling(judged: list[Judged]) -> Judged:
+    """The failure to name: the plainest kind, unless it is a faint echo of a far stronger one."""
+
+    def strength(one: Judged) -> float:
+        return float(-np.log(max(one.check.p_value, 1e-60)))
+
+    def plainness(one: Judged) -> tuple[int, bool, float, float]:
+        moment = one.family.statistic in ("mean", "sd", "correlation")
+        return _SCOPES.index(one.family.scope), not moment, -strength(one), -abs(one.check.gap)
+
+    strongest = max(map(strength, judged))
+    return min((one for one in judged if strength(one) > strongest / 4), key=plainness)
+
+
+def why_it_fails(failed: list[Judged], evidence: Evidence) -> str:
+    worst = _telling(failed)
+    others = sorted(
+        {one.check.parameter for one in failed if one.family.scope == worst.family.scope}
+        - {worst.check.parameter}
+    )
+    also = ""
+    if others and worst.family.scope == "pair":
+        also = f" {len(others)} more of the listed pairs fail."
+    elif others:
+        also = f" {listed(others)} also fail{'s' * (len(others) == 1)}."
+    return _fault(worst, evidence) + also
+
+
+def _fault(judged: Judged, evidence: Evidence) -> str:
+    check, scope, statistic = judged.check, judged.family.scope, judged.family.statistic
+    name, gap = check.parameter, check.gap
+    found, expected = alike(check.found, check.expected, check.error)
+    versus = f"{found} against the exact {expected}"
+    measured = scope == "marginal" and isfinite(check.error)
+    score_gap = judged.family.findings.gap[judged.at]
+    if statistic in ("mean", "sd") and measured and abs(gap - score_gap) > abs(score_gap):
+        # The moment itself is near its exact value, or far beyond; the bulk is what was tested.
+        measured, gap = False, score_gap
+    if scope == "overall":
+        if check.statistic == "overall radius mean":
+            return f"Taken together, the parameters are too {_either(gap, 'wide', 'narrow')}."
+        if check.statistic == "overall sum mean":
+            return f"Taken together, the parameters are too {_either(gap, 'high', 'low')}."
+        return "The parameters vary together in a way that the exact answer does not."
+    subject = f"Given the other parameters, {name}" if scope == "joint" else name
+    detail = f": its {statistic} is {versus}." if measured else " on the scale of normal scores."
+    if scope == "joint":
+        detail = "."
+    match statistic:
+        case "mean":
+            return f"{subject} is too {_either(gap, 'high', 'low')} by {abs(gap):.2g} sd{detail}"
+        case "sd":
+            return f"{subject} is too {_either(gap, 'wide', 'narrow')} by {abs(gap):.1%}{detail}"
+        case "skew":
+            return f"{subject} is skewed too far to the {_either(gap, 'right', 'left')}."
+        case "tails":
+            shape = _either(gap, "peaked, with too heavy", "flat, with too light")
+            return f"{subject} has the wrong shape: too {shape} tails."
+        case "region" | "mode":
+            where = check.statistic.removeprefix("share ")
+            where += " of the exact distribution" * (statistic == "region")
+            return (
+                f"{name} has too {_either(gap, 'many', 'few')} draws {where}: "
+                f"{check.found:.2%} against {check.expected:.2%}."
+            )
+        case "extreme":
+            at = judged.family.findings.index[1, judged.at]
+            chain, draw = divmod(int(at), evidence.averager.length)
+            size = f"{abs(gap):.1f} or more" if abs(gap) > 37 else f"{abs(gap):.1f}"
+            return (
+                f"{subject} has a draw too far out to be chance: chain {chain}, draw {draw} has a "
+                f"normal score of {size}."
+            )
+        case "correlation" if check.statistic == statistic:
+            return f"The correlation of ({name}) is {versus}."
+        case "correlation":
+            return f"The pair ({name}) has the wrong dependence: its scores correlate by {found}."
+        case "funnel":
+            return f"In the pair ({name}), the spread of the second varies wrongly with the first."
+    return f"The pair ({name}) is far out together too {_either(gap, 'often', 'seldom')}."
+
+
+def what_it_rules_out(judged: list[Judged]) -> str:
+    def largest(statistic: str) -> float:
+        bounds = [one.check.bound for one in judged if one.family.statistic == statistic]
+        return max(filter(isfinite, bounds), default=0.0)
+
+    # Rounded up, so that the claim stays true.
+    mean, sd, correlation = (np.ceil(100 * largest(s)) / 100 for s in ("mean", "sd", "correlation"))
+    limits = [f"{mean:.2f} sd in a mean", f"{sd:.0%} in an sd"]
+    limits += [f"{correlation:.2f} in a correlation"] if correlation else []
+    return f"The draws agree with the exact answer, and rule out errors above {listed(limits)}."
+
+
+def why_it_is_open(undecided: list[Judged]) -> str:
+    loose = [one for one in undecided if one.check.bound > one.tolerance]
+    if not loose:
+        check = undecided[0].check
+        return (
+            f"The {check.statistic} of {check.parameter} looks wrong, but slow mixing might "
+            "account for it."
+        )
+    worst = max(
+        loose, key=lambda one: (one.family.scope == "marginal", one.check.bound / one.tolerance)
+    )
+    check = worst.check
+    style = {"mean": "{:.2g} sd", "sd": "{:.0%}", "correlation": "{:.2g}"}[worst.family.statistic]
+    size = f"up to {style.format(check.bound)}" if check.bound < 5 else "any amount"
+    return (
+        f"Too few effective draws: the {check.statistic} of {check.parameter} could be off by "
+        f"{size}, and a pass must rule out {style.format(worst.tolerance)}."
+    )
+
+
+def likely_causes(failed: list[Judged], evidence: Evidence) -> Iterator[str]:
+    def failing(scope: str, statistic: str) -> list[Judged]:
+        return [f for f in failed if (f.family.scope, f.family.statistic) == (scope, statistic)]
+
+    means, sds = failing("marginal", "mean"), failing("marginal", "sd")
+    lost = [
+        one
+        for one in failing("pair", "correlation")
+        if one.check.statistic == "correlation"
+        and abs(one.check.found) < min(abs(one.check.expected) / 3, 0.15)
+    ]
+    narrow = bool(sds) and all(one.check.gap < 0 for one in sds)
+    if swapped := _swapped(means):
+        yield f"{listed(swapped)} match each other's exact values: their order may be mixed up."
+    elif lost:
+        yield (
+            f"The correlation of ({lost[0].check.parameter}) is lost, as in a mean-field fit, or "
+            "when components are drawn or shuffled separately."
+        )
+    elif not any(one.family.scope == "marginal" for one in failed):
+        yield "No parameter is wrong by itself: the fault shows in how they vary together."
+    elif any(one.check.found < one.check.expected / 5 for one in failing("marginal", "region")):
+        yield "Part of the distribution is seldom or never reached: a missed mode or a cut tail."
+    elif len(means) > 0 and all(_towards_a_bound(one, evidence) for one in means):
+        yield (
+            "The draws are shifted towards a bound of the support, as when a transform's "
+            "log-Jacobian is left out. Check also that both sides have the same prior and data."
+        )
+    elif means or sds:
+        extra = "a variational fit, " if narrow else "a missing accept step, " * (not means)
+        yield f"Usual causes: {extra}a prior or data that differ between the two sides."
+
+
+def _swapped(means: list[Judged]) -> list[str]:
+    """Failing components whose draws sit at the exact mean of another that fails."""
+    checks = [one.check for one in means[:200]]
+    found, expected, error = (
+        np.array([getattr(check, part) for check in checks])
+        for part in ("found", "expected", "error")
+    )
+    near = np.abs(found[:, None] - expected) < 4 * error
+    if len(checks) < 2 or not (near.any(0).all() and near.any(1).all()) or near.trace():
+        return []
+    return [check.parameter for check in checks]
+
+
+def _towards_a_bound(judged: Judged, evidence: Evidence) -> bool:
+    exact, row = evidence.exact, judged.family.findings.index[0, judged.at]
+    if evidence.counts is not None and row in evidence.counts.values:
+        return False
+    side = int(judged.check.gap > 0)
+    ends = {name: exact.marginal(name).support()[side] for name in exact.shapes}
+    end = each_component(exact, ends)[row]
+    return bool(abs(judged.check.found - end) < abs(judged.check.expected - end))
+
+
+def caveats(evidence: Evidence) -> Iterator[str]:
+    exact, scores, draws = evidence.exact, evidence.scores, evidence.draws
+    labels = np.array(component_labels(exact.shapes))
+    if draws.divergences:
+        yield f"The sampler reported {draws.divergences:,} divergent transitions."
+    if len(labels) > 1 and scores.joint is None:
+        yield "Dependence between parameters went unchecked: the exact answer gives only marginals."
+    elif not exact.dependence_known:
+        yield "Dependence between separately given variables went unchecked."
+    if scores.blurred.any():
+        yield (
+            f"The dependence of {listed(list(labels[scores.blurred]))} on the other parameters "
+            "went unchecked: it is finer than the digits that the draws were stored with."
+        )
+    if draws.kind == "particles" and evidence.averager.chains == 1:
+        yield "One population cannot show how much its particles share; several runs can."

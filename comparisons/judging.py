@@ -1,0 +1,182 @@
+"""From evidence to checks: each test's share of alpha, its verdict, and the user's units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from exactpost.arrays import Array, component_labels
+from exactpost.comparisons.result import Check, Verdict
+from exactpost.comparisons.statistics.components import CELL_EDGES, CELL_MASSES
+from exactpost.comparisons.statistics.evidence import Evidence, Family
+from exactpost.comparisons.statistics.pairs import MOST_PAIRS
+from exactpost.comparisons.statistics.scores import each_component
+
+#: Each statistic's weight in alpha. Those that apply share all of it (weighted Bonferroni).
+WEIGHTS = {
+    "mean": 44.0,
+    "sd": 36.0,
+    "skew": 4.0,
+    "tails": 4.0,
+    "region": 8.0,
+    "extreme": 4.0,
+    "mode": 12.0,
+    "correlation": 24.0,
+    "funnel": 4.0,
+    "shared spread": 4.0,
+}
+_SCOPE_WEIGHTS = {"marginal": 1.0, "joint": 0.5, "pair": 1.0, "overall": 0.15}
+# The full covariance matrix is not worth its memory for a few entries beyond this size.
+_MOST_COMPONENTS_FOR_COVARIANCE = 2000
+_VERDICTS = (Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.FAIL)
+NAN = float("nan")
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    """What a pass must rule out: sds in a mean, a share of an sd, and a correlation."""
+
+    mean: float = 0.25
+    sd: float = 0.2
+    correlation: float = 0.25
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A check, with the family and the place in it that it came from."""
+
+    check: Check
+    family: Family
+    at: int
+    tolerance: float
+
+
+class Judge:
+    def __init__(self, evidence: Evidence, alpha: float, tolerances: Tolerances) -> None:
+        self.evidence, self.alpha, self.tolerances = evidence, alpha, tolerances
+        exact = evidence.exact
+        self.labels = component_labels(exact.shapes)
+        self.mean, self.sd = each_component(exact, exact.mean), each_component(exact, exact.sd)
+        self.has_sd = np.isfinite(self.sd) & (self.sd > 0)
+
+    def judge(self) -> list[Judged]:
+        """Every marginal mean and sd, and the worst few of each other family."""
+        families = self.evidence.families
+        weights = [WEIGHTS[f.statistic] * _SCOPE_WEIGHTS[f.scope] for f in families]
+        return [
+            judged
+            for family, weight in zip(families, weights, strict=True)
+            for judged in self._judge(family, self.alpha * weight / sum(weights) / family.tried)
+        ]
+
+    def _judge(self, family: Family, level: float) -> list[Judged]:
+        findings = family.findings
+        bound, p_value = findings.bound, findings.p_value
+        tolerance = getattr(self.tolerances, family.statistic, NAN)
+        if family.scope == "overall" or np.isnan(tolerance):
+            bound, tolerance = np.full_like(bound, NAN), NAN
+        elif (family.scope, family.statistic) == ("marginal", "mean"):
+            # So that the bound holds for the mean itself, and not only for that of the scores.
+            rows = findings.index[0]
+            raw = np.abs(self.evidence.moments.mean - self.mean)[rows] / self.sd[rows]
+            bound = bound + np.where(self.has_sd[rows], (raw - np.abs(findings.gap)).clip(0), 0)
+        suspect = (findings.p_values[0] < level) | (bound > tolerance) | np.isnan(p_value)
+        grades = np.where(p_value < level, 2, suspect)
+
+        kept = np.arange(len(grades))
+        if family.scope != "marginal" or np.isnan(tolerance):
+            worst = np.lexsort((p_value, -grades))[:MOST_PAIRS]
+            kept = np.union1d(worst, [np.nan_to_num(bound, nan=0).argmax()])
+            kept = kept[np.lexsort(findings.index[::-1, kept])]
+        judged = []
+        for at in map(int, kept):
+            parameter, statistic, *numbers = self._in_user_units(family, at)
+            expected, found, error, gap = map(float, numbers)
+            check = Check(
+                parameter, statistic, _VERDICTS[grades[at]], expected, found, error, gap,
+                float(bound[at]), float(p_value[at]), level,
+            )  # fmt: skip
+            judged.append(Judged(check, family, at, tolerance))
+        return judged
+
+    def unscored(self, judged: list[Judged]) -> list[Check]:
+        """Means and sds of components with no marginal CDF, under their variable's verdict."""
+        scores, moments = self.evidence.scores, self.evidence.moments
+        shapes = self.evidence.exact.shapes
+        owners = [name for name in shapes for _ in np.ndindex(shapes[name])]
+        verdicts = dict.fromkeys(shapes, Verdict.PASS)
+        for one in judged:
+            if one.check.verdict != Verdict.PASS and one.family.scope != "overall":
+                owner = owners[one.family.findings.index[0, one.at]]
+                verdicts[owner] = Verdict.worst([verdicts[owner], one.check.verdict])
+        checks = []
+        for row in np.flatnonzero(~scores.has_marginal):
+            mean, sd = self.mean[row], self.sd[row]
+            unit = sd if self.has_sd[row] else NAN
+            for statistic, expected, found in (
+                ("mean", mean, moments.mean[row]),
+                ("sd", sd, moments.sd[row]),
+            ):
+                numbers = map(
+                    float, (expected, found, NAN, (found - expected) / unit, NAN, NAN, NAN)
+                )
+                checks.append(Check(self.labels[row], statistic, verdicts[owners[row]], *numbers))
+        return checks
+
+    def _in_user_units(
+        self, family: Family, at: int
+    ) -> tuple[str, str, float, float, float, float]:
+        """The parameter, statistic, expected and found values, standard error and gap."""
+        findings, statistic, moments = family.findings, family.statistic, self.evidence.moments
+        (row, detail), gap, error = findings.index[:, at], findings.gap[at], findings.error[at]
+        if family.scope == "overall":
+            name = f"overall {'radius' if row % 2 else 'sum'} {statistic}"
+            return "all parameters", name, statistic == "sd", (statistic == "sd") + gap, error, gap
+        label = self.labels[row]
+        if family.scope == "pair":
+            label = f"{label}, {self.labels[detail]}"
+            if statistic == "correlation":
+                return label, *self._correlation(row, detail, gap, error)
+            return label, statistic, 0, gap, error, gap
+        if statistic == "extreme":
+            value = self.evidence.columns[row].flat[detail] if family.scope == "marginal" else gap
+            name = "furthest draw" if family.scope == "marginal" else "joint furthest draw"
+            return label, name, NAN, value, NAN, gap
+        if family.scope == "joint":
+            expected = statistic == "sd"
+            return label, f"joint {statistic}", expected, expected + gap, error, gap
+        if statistic in ("mean", "sd"):
+            found = moments.mean[row] if statistic == "mean" else moments.sd[row]
+            expected = self.mean[row] if statistic == "mean" else self.sd[row]
+            if not self.has_sd[row]:
+                return label, statistic, expected if np.isfinite(expected) else NAN, found, NAN, gap
+            if statistic == "sd":
+                error *= np.sqrt(np.maximum(moments.kurtosis[row] - 1, 0) / 2)
+            gap = (found - expected) / self.sd[row]
+            return label, statistic, expected, found, error * self.sd[row], gap
+        if statistic == "region":
+            low, high = CELL_EDGES[detail : detail + 2]
+            mass = CELL_MASSES[detail]
+            return label, f"share in {low:.0%}-{high:.0%}", mass, mass + gap, error, gap / mass
+        if statistic == "mode":
+            counts = self.evidence.counts
+            assert counts is not None
+            mass = counts.masses[row]
+            return label, f"share at {counts.medians[row]:g}", mass, mass + gap, error, gap / mass
+        return label, statistic, 0, gap, error, gap
+
+    @cached_property
+    def _covariance(self) -> Array | None:
+        small = len(self.labels) <= _MOST_COMPONENTS_FOR_COVARIANCE
+        return self.evidence.exact.covariance() if small else None
+
+    def _correlation(
+        self, i: int, j: int, gap: float, error: float
+    ) -> tuple[str, float, float, float, float]:
+        if self._covariance is None or not (self.has_sd[i] and self.has_sd[j]):
+            return "joint correlation", 0, gap, error, gap
+        moments, weights = self.evidence.moments, self.evidence.averager.weights
+        left, right = ((self.evidence.columns[k] - moments.mean[k]) / moments.sd[k] for k in (i, j))
+        found = np.average(left * right, weights=weights)
+        expected = self._covariance[i, j] / self.sd[i] / self.sd[j]
+        return "correlation", expected, found, error * (1 - expected**2), found - expected

@@ -1,0 +1,1 @@
+"""The one renderer of a Result: `tables` builds plain data, and the others write it out."""

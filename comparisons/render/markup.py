@@ -1,0 +1,103 @@
+"""A Result as HTML, Markdown and LaTeX. Each escapes every piece of text that it is given."""
+
+import re
+from collections.abc import Iterable
+from html import escape
+
+from exactpost.comparisons.render.tables import MOST_ROWS, Section, Table, sections
+from exactpost.comparisons.render.text import printable
+from exactpost.comparisons.result import Result, Verdict
+
+# Readable on light and dark notebooks.
+_COLOURS = {Verdict.PASS: "#00875f", Verdict.INCONCLUSIVE: "#b07800", Verdict.FAIL: "#d5400a"}
+_LATEX = {
+    **{char: "\\" + char for char in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # A row that began with a bracket would be read as the line break's argument.
+    "[": "{[}",
+    "]": "{]}",
+}
+
+
+def as_html(result: Result, most_rows: int | None = MOST_ROWS) -> str:
+    body = "".join(section_html(section) for section in sections(result, most_rows))
+    # The classes keep MathJax in a notebook away from dollar signs in names.
+    return f'<div class="exactpost tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def section_html(section: Section) -> str:
+    title = f"{escape(section.title)}: " if section.title else ""
+    verdict = f'<span style="color:{_COLOURS[section.verdict]}">{section.verdict.upper()}</span>'
+    html = f"<p><strong>{title}{verdict}.</strong> {escape(section.reason)}</p>"
+    if section.table:
+        html += table_html(section.table)
+    if section.notes:
+        html += f"<ul>{''.join(f'<li>{escape(note)}</li>' for note in section.notes)}</ul>"
+    if section.footer:
+        html += f"<p><small>{escape(section.footer)}</small></p>"
+    return html
+
+
+def table_html(table: Table) -> str:
+    def row(cells: Iterable[str], tag: str, verdict: Verdict = Verdict.PASS) -> str:
+        colour = "" if verdict == Verdict.PASS else f' style="color:{_COLOURS[verdict]}"'
+        inner = "".join(
+            f'<{tag} style="text-align:{"right" if numeric else "left"}">{escape(cell)}</{tag}>'
+            for cell, numeric in zip(cells, table.numeric, strict=True)
+        )
+        return f"<tr{colour}>{inner}</tr>"
+
+    body = "".join(
+        row(cells, "td", verdict) for cells, verdict in zip(table.rows, table.verdicts, strict=True)
+    )
+    return f"<table><thead>{row(table.header, 'th')}</thead><tbody>{body}</tbody></table>"
+
+
+def as_markdown(result: Result) -> str:
+    def literal(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", printable(text))
+
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    blocks = []
+    for section in sections(result, most_rows=None):
+        blocks.append(literal(section.headline))
+        if table := section.table:
+            rule = line("--:" if numeric else "---" for numeric in table.numeric)
+            rows = [line(map(literal, row)) for row in table.rows]
+            blocks.append("\n".join([line(table.header), rule, *rows]))
+        blocks += [
+            "\n".join(f"- {literal(note)}" for note in section.notes),
+            literal(section.footer),
+        ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def as_latex(result: Result) -> str:
+    def literal(text: str) -> str:
+        return printable(text).translate(str.maketrans(_LATEX))
+
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(map(literal, cells)) + r" \\"
+
+    blocks = []
+    for section in sections(result, most_rows=None):
+        blocks.append(literal(section.headline))
+        if table := section.table:
+            columns = "".join("r" if numeric else "l" for numeric in table.numeric)
+            head = [
+                rf"\begin{{tabular}}{{{columns}}}",
+                r"\toprule",
+                line(table.header),
+                r"\midrule",
+            ]
+            tail = [r"\bottomrule", r"\end{tabular}"]
+            blocks.append("\n".join([*head, *map(line, table.rows), *tail]))
+        blocks += map(literal, (*section.notes, section.footer))
+    return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,0 +1,1 @@
+"""The statistics behind a verdict, on plain arrays."""

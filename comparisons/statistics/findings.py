@@ -1,0 +1,56 @@
+"""The outcome of one statistic on many components or pairs, as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from exactpost.arrays import Array
+from exactpost.comparisons.statistics.autocorrelation import Times
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Arrays whose last axis runs over the things tested.
+
+    index: (2, tested), a component and a second component or other detail.
+    gap, error, bound: the estimate minus its exact value, its standard error and the largest
+        size that it may truly have, all on the scale of normal scores.
+    p_values: (2, tested), one row for each row of `Times`.
+    time, uneven: the firm autocorrelation time, and the flag of `Times`.
+    """
+
+    index: Array
+    gap: Array
+    error: Array
+    bound: Array
+    p_values: Array
+    time: Array
+    uneven: Array
+
+    @classmethod
+    def of(cls, index: Array, gap: Array, deviate: Array, error: Array, times: Times) -> "Findings":
+        """From `deviate`, shaped like `times.time`: standard normal were the times known."""
+        p_values = 2 * special.stdtr(times.dof, -np.abs(deviate))
+        return cls(
+            index, gap, error, np.full(len(gap), np.nan), p_values, times.time[0], times.uneven
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Findings"]) -> "Findings":
+        columns = ([getattr(part, column.name) for part in parts] for column in fields(cls))
+        return cls(*(np.concatenate(column, axis=-1) for column in columns))
+
+    def with_(self, **changes: Any) -> "Findings":
+        return replace(self, **changes)
+
+    @property
+    def p_value(self) -> Array:
+        return np.asarray(self.p_values.max(0))
+
+
+def reach(times: Times, alpha: float) -> Array:
+    """How many standard errors a one-sided bound lies beyond the estimate."""
+    return np.asarray(-special.stdtrit(times.dof[0], alpha))
