@@ -43,13 +43,12 @@ def _read_file(path: Path) -> Draws:
     if is_numpy(content):
         return _checked(path, read_numpy(path, content))
 
-    # Imported late: Arrow and calamine would slow every `compare` of draws in memory.
+    # Imported late, or the libraries for tables would slow every `compare` of draws in memory.
     from exactpost.comparisons.readers.cmdstan import draws_from_stan, is_from_stan
     from exactpost.comparisons.readers.columns import draws_from_table
     from exactpost.comparisons.readers.tables import open_table
 
     layout = open_table(path, content)
-    del content
     return _checked(path, (draws_from_stan if is_from_stan(layout) else draws_from_table)(layout))
 
 

@@ -10,6 +10,7 @@ SPREADSHEET_ERROR = r"#(?:N/A|NV\b|DIV/0!|NAME\?|[A-Z]+!)"
 _PLAIN = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*(\.\d+)?", re.A)
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}", re.A)
+_POINTS_BETWEEN_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+", re.A)
 _MISSING = re.compile(rf"n/?a|null|none|[-?.]|{SPREADSHEET_ERROR}", re.I)
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -19,7 +20,7 @@ def number(cell: str, decimal_comma: bool = False) -> float | None:
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell.replace("−", "-")) if _wide_only(cell) else ""
     cell = cell.strip()
-    if decimal_comma:
+    if decimal_comma and ("," in cell or _POINTS_BETWEEN_THOUSANDS.fullmatch(cell)):
         cell = cell.translate(_SWAP_MARKS)
     if _PLAIN.fullmatch(cell):
         return float(cell)

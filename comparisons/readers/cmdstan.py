@@ -1,7 +1,6 @@
 """What the comments of a Stan CSV file say about its rows."""
 
 import re
-from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -46,18 +45,12 @@ def draws_from_stan(layout: Layout) -> Draws:
         if skip:
             notes.append(f"The first {skip:,} rows of a chain are warm-up, and were left out.")
 
-    if expected is not None and len(layout.lines) != skip + expected:
-        cause = "it is cut off" if len(layout.lines) < skip + expected else "it was edited"
-        raise InputError(
-            f"{layout.path} has {len(layout.lines):,} rows where its header promises "
-            f"{skip + expected:,}, so {cause}; let Stan write it again"
-        )
-    draws = draws_from_table(layout, skip)
+    draws = draws_from_table(layout, skip, expected)
     return replace(draws, kind=kind, notes=(*notes, *draws.notes))
 
 
 def _settings(layout: Layout) -> dict[str, str]:
-    matches = map(_SETTING.match, reversed(list(layout.comments.values())))
+    matches = map(_SETTING.match, reversed(layout.comments))
     return {match[1].lower(): match[2].lower() for match in matches if match}
 
 
@@ -81,8 +74,5 @@ def _warmup_rows(layout: Layout, settings: Mapping[str, str]) -> int:
     # The fixed_param sampler, which has no step size, skips warm-up whatever the settings say.
     if not _is_on(settings, "save_warmup", False) or "stepsize__" not in map(key, layout.header):
         return 0
-    if (rows := _thinned(settings, "num_warmup")) is not None:
-        return rows
-    # RStan names its settings otherwise.
-    ends = [line for line, text in layout.comments.items() if "Adaptation terminated" in text]
-    return bisect(layout.numbers, ends[0]) if ends else _thinned(settings, "warmup") or 0
+    # RStan has its own name for the setting.
+    return _thinned(settings, "num_warmup") or _thinned(settings, "warmup") or 0

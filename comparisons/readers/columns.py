@@ -9,7 +9,12 @@ from exactpost.arrays import Array
 from exactpost.comparisons.draws import Draws
 from exactpost.comparisons.readers.cells import is_value
 from exactpost.comparisons.readers.layout import Layout, key
-from exactpost.comparisons.readers.names import UNNAMED, group_components, is_log_weight
+from exactpost.comparisons.readers.names import (
+    UNNAMED,
+    group_components,
+    is_component,
+    is_log_weight,
+)
 from exactpost.comparisons.readers.tables import Table, read_columns, value_columns
 from exactpost.errors import InputError
 
@@ -22,20 +27,26 @@ _WARMUP = ("warmup", "is_warmup", "tune", "tuning")
 _ARVIZ_COLUMN = re.compile(r"\((?:'(\w+)', )??'([^']+\[[\d,]+\]|[^']+(?='\)$))'.*\)")
 
 
-def draws_from_table(layout: Layout, skip: int = 0) -> Draws:
-    """`skip` rows at the top are no draws."""
-    if not layout.lines:
+def draws_from_table(layout: Layout, skip: int = 0, promised: int | None = None) -> Draws:
+    """`skip` rows at the top are no draws, and `promised` rows must follow them."""
+    if not layout.sample:
         raise InputError(f"{layout.path} has no rows of numbers; it needs one for each draw")
     if not layout.header:
         values = read_columns(layout, value_columns(layout), finite=False).values[np.newaxis]
         return Draws({UNNAMED: values[..., 0] if values.shape[2] == 1 else values})
 
     names = {i: name for i in value_columns(layout) if (name := _name(layout, i))}
-    text = _without_values(set(names), layout.sample)
+    text = _without_values({i for i in names if not is_component(names[i])}, layout.sample)
     text = _without_values(text, (row for _, row in layout.records()))
     chain = _first(_CHAIN, names)
     numeric = [i for i in names if i not in text]
     table = read_columns(layout, numeric, finite=False)
+    if promised is not None and len(table.values) != skip + promised:
+        cause = "it is cut off" if len(table.values) < skip + promised else "it was edited"
+        raise InputError(
+            f"{layout.path} has {len(table.values):,} rows where its header promises "
+            f"{skip + promised:,}, so {cause}; run the sampler again"
+        )
     column = dict(zip(numeric, table.values.T, strict=True))
     if chain is not None and chain in text:
         column[chain] = _numbered_labels(layout, chain)
@@ -63,9 +74,12 @@ def draws_from_table(layout: Layout, skip: int = 0) -> Draws:
             f"{layout.path} has no column of draws, only {', '.join(layout.header[:20])}"
         )
     grouped = group_components([names[numeric[place]] for place in parameters], str(layout.path))
-    places = np.array(parameters)
+    places, order = np.array(parameters), _as_slice(rows)
     return Draws(
-        {name: _gather(table.values, rows, places[cells]) for name, cells in grouped.items()},
+        {
+            name: _gather(table.values, order, len(rows), places[cells])
+            for name, cells in grouped.items()
+        },
         kind="ensemble" if chain is not None and key(names[chain]) == "walker" else "chains",
         log_weights=None if weight is None else column[weight][rows],
         divergences=None if diverging is None else int(np.count_nonzero(column[diverging][rows])),
@@ -126,6 +140,8 @@ def _rows_by_chain(
     """The row of each (chain, draw). The file's rows may come in any order."""
     if not len(rows):
         raise InputError(f"{layout.path} holds only warm-up")
+    if chains is None and draws is None:
+        return rows[np.newaxis]
     chains = np.zeros(len(table.values)) if chains is None else chains
     for what, labels in (("chain", chains), ("draw", draws)):
         if (
@@ -154,7 +170,12 @@ def _rows_by_chain(
     return rows.reshape(len(labels), -1)
 
 
-def _gather(values: Array, rows: Array, cells: Array) -> Array:
-    # The table is stored column by column, so whole columns are picked first.
-    picked = values.T[cells].take(rows, axis=-1)
-    return np.moveaxis(picked, (-2, -1), (0, 1))
+def _gather(values: Array, rows: slice | Array, chains: int, cells: Array) -> Array:
+    picked = values[:, _as_slice(cells)][rows]
+    return picked.reshape(chains, -1, *cells.shape)
+
+
+def _as_slice(positions: Array) -> slice | Array:
+    """Consecutive positions, as most files have, can be picked without a copy."""
+    flat = positions.ravel()
+    return slice(flat[0], flat[-1] + 1) if (np.diff(flat) == 1).all() else flat

@@ -35,7 +35,10 @@ def read_bytes(path: Path) -> bytes:
     with refusing(path, OSError, EOFError, zlib.error), path.open("rb") as file:
         size = path.stat().st_size
         check_size(path, size, size)
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
+        packed = file.peek(2).startswith(GZIP)
+        if size and not packed:
+            return file.read(size)
+        stream = gzip.GzipFile(fileobj=file) if packed else file
         content = io.BytesIO()
         while block := stream.read(2**24):
             content.write(block)

@@ -1,43 +1,49 @@
 """Where the table is in a text: its separator, its header and its first row of values."""
 
 import csv
+import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 from exactpost.comparisons.readers.cells import SPREADSHEET_ERROR, is_value, number
 from exactpost.errors import InputError
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 200_000
-_LOOKS_LIKE_DATA = frozenset("0123456789-+.")
-_COMMENT = re.compile(rf'\s*"?(?!{SPREADSHEET_ERROR})#')
+COMMENT = re.compile(rf'\s*"?(?!{SPREADSHEET_ERROR})#')
 # A lone "" is how a gap in a single column is written, so it is no blank line.
 _FILLER = re.compile(r'(?!""$)[\s,;"]*$|```|"?sep=.?"?$')
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`lines` hold the values and `numbers` their places; `sample` is the first few, split.
+    """A table in `content` (UTF-8), whose values begin at line `start`.
 
-    `header` is empty if there is none, and has "" for a column without a name.
+    `header` is empty if there is none, and has "" for a column without a name. `comments` are
+    those near the top. `sample` is the first few rows of values.
     """
 
     path: Path
+    content: bytes
     unit: str
-    comments: Mapping[int, str]
+    comments: Sequence[str]
     separator: str
     header: Sequence[str]
     width: int
-    lines: Sequence[str]
-    numbers: Sequence[int]
+    start: int
     sample: Sequence[Sequence[str]]
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
-        return _records(self.path, self.lines, self.numbers, self.separator)
+        """Each row of values, and the line where it begins."""
+        lines = (line for line in _lines(self.content, {}) if line[0] >= self.start)
+        return _records(self.path, lines, self.separator)
+
+    def place(self, line: int) -> str:
+        return f"{self.path}, {self.unit} {line}"
 
 
 def key(name: str) -> str:
@@ -45,76 +51,72 @@ def key(name: str) -> str:
     return "".join(name.split()).casefold()
 
 
-def find_layout(path: Path, text: str, asked: Sequence[str], unit: str) -> Layout:
+def find_layout(path: Path, content: bytes, asked: Sequence[str], unit: str) -> Layout:
     """`unit` is "line" for a text file, and "row" for the tab-separated text of a spreadsheet."""
-    lines, numbers, comments = _sort_lines(text)
-    if not lines:
+    comments: dict[int, str] = {}
+    head: list[str] = []
+    for _, line in islice(_lines(content, comments), _SAMPLE_LINES):
+        head.append(line)
+        if len(head) >= 20 and len(head) * len(line) > _SAMPLE_CHARACTERS:
+            break
+    if not head:
         raise InputError(f"{path} is empty; it needs a table of numbers")
-    head = lines[: max(20, min(_SAMPLE_LINES, _SAMPLE_CHARACTERS // len(lines[-1])))]
     separator = "\t" if unit == "row" else _separator(head, asked)
-    if separator == " ":
-        lines = [line.strip() for line in lines]
-    rows = dict(islice(_records(path, lines, numbers, separator), len(head)))
-    rows = {line: _trimmed(_rejoined(cells)) for line, cells in rows.items()}
-    width = Counter(len(cells) for cells in list(rows.values())[len(rows) // 2 :]).most_common()[0][
-        0
-    ]
+    records = islice(_records(path, _lines(content, {}), separator), len(head))
+    rows = {line: _trimmed(_rejoined(cells)) for line, cells in records}
+    width = mode(len(cells) for cells in list(rows.values())[len(rows) // 2 :])
 
-    top = _header_line(rows, width, asked)
-    if top is None:
-        start = next((line for line, cells in rows.items() if _is_data(cells, width)), numbers[0])
+    if (top := _header_line(rows, width, asked)) is None:
+        start = next((line for line, cells in rows.items() if _is_data(cells, width)), min(rows))
         _refuse_doubtful_start(path, rows, start, width)
         header = _commented_header(path, comments.get(start - 1, ""), separator, width)
     else:
-        start = next((line for line in rows if line > top), numbers[-1] + 1)
+        start = next((line for line in rows if line > top), top + 1)
         header = rows[top]
     sample = [cells for line, cells in rows.items() if line >= start]
     if header and len(header) == width - 1 and _counts_rows(sample):
         header = ["", *header]  # R's write.table leaves the column of row names out of the header
-    skipped = sum(line < start for line in numbers[: numbers.index(max(rows)) + 1])
     return Layout(
         path=path,
+        content=content,
         unit=unit,
-        comments=comments,
+        comments=list(comments.values()),
         separator=separator,
         header=[" ".join(name.split()) for name in header],
         width=len(header) or width,
-        lines=lines[skipped:],
-        numbers=numbers[skipped:],
+        start=start,
         sample=sample,
     )
 
 
-def _sort_lines(text: str) -> tuple[list[str], list[int], dict[int, str]]:
-    """The table's lines, their numbers, and the comments by number."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines, numbers, comments = [], [], {}
-    for place, line in enumerate(text.split("\n"), start=1):
-        if line[:1] not in _LOOKS_LIKE_DATA:
-            if _COMMENT.match(line):
-                comments[place] = line
-                continue
-            if _FILLER.match(line):
-                continue
-        lines.append(line)
-        numbers.append(place)
-    return lines, numbers, comments
+def _lines(content: bytes, comments: dict[int, str]) -> Iterator[tuple[int, str]]:
+    """The table's lines and their numbers. Comments on the way are put in `comments`."""
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
+    for place, line in enumerate(text, start=1):
+        if COMMENT.match(line):
+            comments[place] = line.strip()
+        elif not _FILLER.match(line):
+            yield place, line.strip(" \n")
 
 
 def _records(
-    path: Path, lines: Iterable[str], numbers: Sequence[int], separator: str
+    path: Path, lines: Iterable[tuple[int, str]], separator: str
 ) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    done = 0
+    places: list[int] = []  # of the present row, which quoted text can spread over lines
+
+    def noting_places() -> Iterator[str]:
+        for place, line in lines:
+            places.append(place)
+            yield line
+
     try:
-        for cells in reader:
-            if reader.line_num > done + 1 and _swallows_rows(cells, separator):
+        for cells in csv.reader(noting_places(), delimiter=separator, skipinitialspace=True):
+            if len(places) > 1 and _swallows_rows(cells, separator):
                 raise csv.Error("a quotation mark is never closed")
-            yield numbers[done], cells
-            done = reader.line_num
+            yield places[0], cells
+            places.clear()
     except csv.Error as error:
-        raise InputError(f"{path}, line {numbers[done]}: {error}; is this a table?") from error
+        raise InputError(f"{path}, line {places[0]}: {error}; is this a table?") from error
 
 
 def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
@@ -122,7 +124,7 @@ def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
 
 
 def _separator(head: Sequence[str], asked: Sequence[str]) -> str:
-    unquoted = [re.sub(r'"[^"]*"', "q", line).strip(" ") for line in head]
+    unquoted = [re.sub(r'"[^"]*"', "q", line) for line in head]
     lower_half = unquoted[len(head) // 2 :]
     named_alone = len(head[0].split()) == 1 or key(head[0]) in map(key, asked)
     if (
@@ -206,7 +208,7 @@ def _refuse_doubtful_start(path: Path, rows: dict[int, list[str]], start: int, w
 def _commented_header(path: Path, comment: str, separator: str, width: int) -> list[str]:
     """numpy.savetxt writes its header as a comment."""
     for mark in (separator, ",", " "):
-        _, names = next(_records(path, [comment.strip("# ")], [0], mark))
+        _, names = next(_records(path, [(0, comment.strip("# "))], mark))
         if len(names) == width and all(re.fullmatch(r"[^\W\d]\S*", x.strip()) for x in names):
             return names
     return []

@@ -22,6 +22,10 @@ def is_log_weight(name: str) -> bool:
     return re.sub(r"[ ._]", "", name.lower()) in ("logweight", "logweights")
 
 
+def is_component(name: str) -> bool:
+    return bool(_split(name)[1])
+
+
 def group_components(names: Sequence[str], source: str) -> dict[str, Array]:
     """For each parameter, an array of its own shape that holds its columns' positions."""
     members: dict[str, list[tuple[Index, int]]] = {}

@@ -7,15 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exactpost import InputError
-from exactpost.comparisons.readers import files
+from exactpost.comparisons.readers import files, tables
 from exactpost.comparisons.readers.tables import read_table
 
 VALUES = [[1.5, -2.0], [1234.5, 0.25], [3.0, 4.0]]
 CLEAN = "x,y\n1.5,-2\n1234.5,0.25\n3,4\n"
 
 
-@pytest.fixture
-def save(tmp_path):
+@pytest.fixture(params=["by cell", "through Arrow"])
+def save(tmp_path, monkeypatch, request):
+    monkeypatch.setattr(tables, "_SMALL_BYTES", 0 if request.param == "through Arrow" else 2**30)
+
     def save(content, name="data.csv"):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -42,6 +44,8 @@ def save(tmp_path):
         "Größen, gemessen\n\n" + CLEAN,
         "Sizes\n" + CLEAN,
         "sep=,\n" + CLEAN,
+        "# one\n" + CLEAN.replace("\n", "\r\n# two\n#\n"),
+        "x;y\n1,5;-2\n1234.5;0.25\n3;4",
         f"```csv\n{CLEAN}```\n",
         "# x y\n1.5 -2\n1234.5 0.25\n3 4\n",
         ",x,y\n0,1.5,-2\n1,1234.5,0.25\n2,3,4\n",
@@ -121,6 +125,7 @@ def test_a_bad_row_is_refused_by_line(save, rows, bad, message):
         "x\n1,234\n2,345\n",
         "body mass\n1,5\n2,5\n",
         "x,x\n1,2\n",
+        ",x\na,1\nb,2\nTotal,3\n",
         "0,1\n" + "0.5,0.25\n" * 20,
         "",
         b"\x00\x01\x02\xff",
