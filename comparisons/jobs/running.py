@@ -1,0 +1,109 @@
+"""The driver: reuse what is saved, keep every slot busy, and save each job as it finishes."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+import cloudpickle
+from joblib import cpu_count
+
+from exactpost.comparisons.jobs import store
+from exactpost.comparisons.jobs.cluster import ClusterPool
+from exactpost.comparisons.jobs.job import Job, Outcome
+from exactpost.comparisons.jobs.pools import LocalPool, Pool
+from exactpost.comparisons.jobs.progress import display
+from exactpost.errors import InputError
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    folder: Path | None = None,
+    timeout: float | None = None,
+    title: str | None = None,
+    describe: Callable[[Outcome], str | None] = lambda outcome: None,
+) -> Generator[Outcome, None, None]:
+    """Yield each job's outcome as it finishes. None is kept, so memory stays flat.
+
+    workers: local processes; by default one for each core.
+    scheduler: the address of a Dask scheduler, to run there instead.
+    folder: where jobs that are done are saved, and found again. Others are tried anew next time.
+    timeout: the seconds that one job may take.
+    title: shows a progress bar, and above it each line that `describe` gives.
+
+    Closing the generator, or an exception within it such as Ctrl-C, ends all its processes.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be at least 1, not {workers}")
+    if timeout is not None and not 0 < timeout < 1e9:
+        raise InputError(f"the time-out must be a positive number of seconds, not {timeout}")
+    if twice := [key for key, times in Counter(job.key for job in jobs).items() if times > 1]:
+        raise InputError(f"{twice[0]} is asked for twice")
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+
+    pool: Pool = (
+        ClusterPool(scheduler, timeout) if scheduler else LocalPool(workers or cpu_count(), timeout)
+    )
+    with closing(pool), display(title, len(jobs)) as show:
+        finished, running = 0, dict[Hashable, Job]()
+        for outcome in _outcomes(jobs, pool, folder, running):
+            finished += outcome is not None
+            line = describe(outcome) if outcome else None
+            show(finished, (job.key for job in running.values()), line)
+            if outcome:
+                yield outcome
+
+
+def _outcomes(
+    jobs: Iterable[Job], pool: Pool, folder: Path | None, running: dict[Hashable, Job]
+) -> Iterator[Outcome | None]:
+    """Yields None when `running` has changed and nothing has finished."""
+    environment = pool.environment()
+    waiting: dict[str, deque[Job]] = {}
+    for job in jobs:
+        if folder and (saved := store.load(folder, job, environment)):
+            yield saved
+        else:
+            waiting.setdefault(job.group, deque()).append(job)
+
+    homes: dict[Hashable, str] = {}
+    finished: SimpleQueue[tuple[Hashable, Callable[[], Outcome]]] = SimpleQueue()
+
+    def notify(slot: Hashable, fetch: Callable[[], Outcome]) -> None:
+        finished.put((slot, fetch))
+
+    while waiting or running:
+        for slot in pool.slots():
+            if waiting and slot not in running:
+                job = running[slot] = _take(waiting, homes, slot)
+                pool.submit(slot, job.key, cloudpickle.dumps(job.work), partial(notify, slot))
+        yield None
+        try:
+            slot, fetch = finished.get(timeout=1)  # a cluster may have grown meanwhile
+        except Empty:
+            continue
+        job, outcome = running.pop(slot), fetch()
+        if folder and outcome.status == "done":
+            store.save(folder, job, outcome)
+        yield outcome
+
+
+def _take(waiting: dict[str, deque[Job]], homes: dict[Hashable, str], slot: Hashable) -> Job:
+    """From the slot's last group, or else one that no slot has begun, or else the longest."""
+    group = homes.get(slot)
+    if group is None or group not in waiting:
+        begun = set(homes.values())
+        group = next((group for group in waiting if group not in begun), None)
+        if group is None:
+            group = max(waiting, key=lambda group: len(waiting[group]))
+        homes[slot] = group
+    job = waiting[group].popleft()
+    if not waiting[group]:
+        del waiting[group]
+    return job

@@ -1,0 +1,195 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from processes import descendants, is_alive, wait_until
+
+from exactpost import InputError
+from exactpost.comparisons.jobs import Job, run_jobs, seed_for, store, worker
+from exactpost.comparisons.jobs.environment import environment
+
+
+def by_key(jobs, **options):
+    return {outcome.key: outcome for outcome in run_jobs(jobs, **options)}
+
+
+def test_each_mishap_is_one_jobs_outcome():
+    def refuse():
+        raise InputError("no gradient")
+
+    def divide():
+        print("about to divide")
+        return 1 / 0
+
+    work = {
+        "raises": divide,
+        "refuses": refuse,
+        "exits": partial(sys.exit, 0),
+        "is killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
+        "returns an object": object,
+        "works": lambda: {"x": np.arange(2), "threads": os.environ["OMP_NUM_THREADS"]},
+    }
+    outcomes = by_key([Job(key, work[key], None) for key in work], workers=1)
+    statuses = [outcome.status for outcome in outcomes.values()]
+    assert statuses == ["crashed", "refused", "crashed", "crashed", "crashed", "done"]
+    assert outcomes["raises"].error == "ZeroDivisionError: division by zero"
+    assert "about to divide" in outcomes["raises"].detail
+    assert "SIGKILL" in outcomes["is killed"].error
+    assert outcomes["works"].value == {"x": [0, 1], "threads": "1"}
+
+
+def test_a_job_that_overruns_is_stopped_with_its_children(tmp_path):
+    def hang():
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+        (tmp_path / "pids").write_text(f"{os.getpid()} {child.pid}")
+        child.wait()
+
+    outcomes = by_key([Job("hangs", hang, None), Job("next", int, None)], workers=1, timeout=2)
+    assert (outcomes["hangs"].status, outcomes["next"].status) == ("timed out", "done")
+    pids = (tmp_path / "pids").read_text().split()
+    wait_until(lambda: not any(is_alive(int(pid)) for pid in pids))
+
+
+def test_a_group_stays_on_its_worker_while_the_other_has_work(tmp_path):
+    def meet(step, group):
+        (tmp_path / f"{step}{group}").touch()
+        wait_until(lambda: len(list(tmp_path.glob(f"{step}*"))) == 2)
+        return os.getpid()
+
+    jobs = [Job(f"{g}{i}", partial(meet, i, g), None, g) for g in "ab" for i in range(3)]
+    pids = {key: outcome.value for key, outcome in by_key(jobs, workers=2).items()}
+    assert pids["a0"] == pids["a1"] == pids["a2"] != pids["b0"] == pids["b1"] == pids["b2"]
+
+
+def test_a_process_is_kept_after_large_imports_and_replaced_once_it_leaks(monkeypatch):
+    def hold(megabytes, seconds=0):
+        vars(sys).setdefault("held", []).append(b"x" * (megabytes * 2**20))
+        time.sleep(seconds)
+        return os.getpid()
+
+    monkeypatch.setattr(worker, "_LARGEST_GROWTH_BYTES", 2**25)
+    work = [partial(hold, 350, 1.1), partial(hold, 0), partial(hold, 50), partial(hold, 0)]
+    jobs = [Job(str(i), step, None) for i, step in enumerate(work)]
+    pids = [outcome.value for outcome in run_jobs(jobs, workers=1)]
+    assert pids[0] == pids[1] == pids[2] != pids[3]
+
+
+def test_only_the_same_inputs_and_code_are_resumed(tmp_path, monkeypatch):
+    module = tmp_path / "own_sampler.py"
+    module.write_text("ANSWER = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    job = Job("a/b", lambda: __import__("own_sampler").ANSWER, {"draws": 5})
+    assert not by_key([job], folder=tmp_path)["a/b"].resumed
+    again = by_key([job], folder=tmp_path)["a/b"]
+    assert (again.resumed, again.value) == (True, 1)
+
+    assert store.load(tmp_path, Job(job.key, job.work, {"draws": 6}), environment()) is None
+    assert store.load(tmp_path, job, environment() | {"numpy": "1.0"}) is None
+    module.write_text("ANSWER = 22")
+    assert by_key([job], folder=tmp_path)["a/b"].value == 22
+
+    saved = store.saved_path(tmp_path, job.key)
+    for damaged in (saved.read_text()[:-5], "[]", "{}"):
+        saved.write_text(damaged)
+        assert store.load(tmp_path, job, environment()) is None
+
+
+def test_a_full_disk_loses_only_the_job_being_saved(tmp_path, monkeypatch):
+    jobs = [Job(str(i), partial(int, i), None) for i in range(3)]
+    write_text = Path.write_text
+
+    def fill_up(path, text, **options):
+        write_text(path, text[:9])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    run = run_jobs(jobs, workers=1, folder=tmp_path)
+    next(run)
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_text", fill_up)
+        with pytest.raises(OSError, match="No space"):
+            next(run)
+    assert len(list(tmp_path.iterdir())) == 1
+    assert [outcome.resumed for outcome in run_jobs(jobs, folder=tmp_path)] == [True, False, False]
+
+
+SCRIPT = """
+import sys, time
+from functools import partial
+from pathlib import Path
+from exactpost.comparisons.jobs import Job, run_jobs
+
+folder = Path(sys.argv[1])
+def work(i):
+    (folder / f"began{i}").touch()
+    while i >= 2 and not (folder / "go").exists():
+        time.sleep(0.05)
+jobs = [Job(str(i), partial(work, i), None) for i in range(4)]
+print(*sorted(o.key for o in run_jobs(jobs, workers=2, folder=folder / "saved") if o.resumed))
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_process_and_goes_on(tmp_path, stop):
+    command = [sys.executable, "-c", SCRIPT, tmp_path]
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
+    ) as run:
+        try:
+            wait_until(lambda: len(list(tmp_path.glob("began*"))) == 4)
+            children = descendants(run.pid)
+        finally:
+            run.send_signal(stop)
+    wait_until(lambda: not any(map(is_alive, children)))
+    (tmp_path / "go").touch()
+    assert subprocess.check_output(command, text=True).split() == ["0", "1"]
+
+
+def test_seeds_depend_on_the_run_and_the_key_alone():
+    seeds = {seed_for(seed, key) for seed in range(30) for key in map(str, range(30))}
+    assert len(seeds) == 900
+    code = "from exactpost.comparisons.jobs import seed_for; print(seed_for(5, 'a'))"
+    assert int(subprocess.check_output([sys.executable, "-c", code])) == seed_for(5, "a")
+
+
+@pytest.mark.slow
+def test_a_dask_worker_killed_midway_loses_nothing(tmp_path):
+    distributed = pytest.importorskip("distributed")
+
+    def work(i):
+        if i == 2 and not (tmp_path / "victim").exists():
+            (tmp_path / "scratch").write_text(f"{os.getppid()} {os.getpid()}")
+            (tmp_path / "scratch").rename(tmp_path / "victim")
+            time.sleep(600)
+        return i * i
+
+    jobs = [Job(str(i), partial(work, i), None) for i in range(8)]
+    jobs.append(Job("aborts", lambda: os.kill(os.getpid(), signal.SIGKILL), None))
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address=None,
+    ) as cluster:
+        options = {"scheduler": cluster.scheduler_address, "folder": tmp_path / "saved"}
+        outcomes = {}
+        for outcome in run_jobs(jobs, **options):
+            outcomes[outcome.key] = outcome
+            if len(outcomes) == 4:
+                wait_until((tmp_path / "victim").exists)
+                dask_worker, its_child = map(int, (tmp_path / "victim").read_text().split())
+                assert dask_worker in descendants(os.getpid())
+                os.kill(dask_worker, signal.SIGKILL)
+        wait_until(lambda: not is_alive(its_child))
+        assert [outcomes[str(i)].value for i in range(8)] == [i * i for i in range(8)]
+        assert outcomes["aborts"].status == "crashed"
+        assert sum(outcome.resumed for outcome in run_jobs(jobs, **options)) == 8
