@@ -12,6 +12,7 @@ from exactpost.analytic.exact import Exact
 from exactpost.arrays import Array, Shape
 from exactpost.comparisons.draws import Draws, Kind
 from exactpost.comparisons.readers.labelled import from_labelled, is_labelled
+from exactpost.comparisons.readers.names import UNNAMED
 from exactpost.errors import InputError
 
 
@@ -22,7 +23,7 @@ def align(draws: Any, exact: Any) -> tuple[Draws, Exact]:
     if isinstance(exact, Exact | Mapping):
         exact = as_exact(exact)
     else:
-        exact = as_exact(exact, _only_name(draws) if isinstance(draws, Mapping) else "x")
+        exact = as_exact(exact, _only_name(draws) if isinstance(draws, Mapping) else UNNAMED)
     if not isinstance(draws, Mapping):
         if len(exact.shapes) != 1:
             raise InputError(f"give the draws as a mapping with the names {_listed(exact.shapes)}")
@@ -31,10 +32,13 @@ def align(draws: Any, exact: Any) -> tuple[Draws, Exact]:
         draws = Draws(draws)
     if draws.kind not in get_args(Kind):
         raise InputError(f"kind must be one of {_listed(get_args(Kind))}, not {draws.kind!r}")
-    if missing := [name for name in exact.shapes if name not in draws]:
+    sources = {name: _source(name, draws, exact) for name in exact.shapes}
+    if missing := [name for name in exact.shapes if sources[name] not in draws]:
         raise InputError(f"the draws have no {_listed(missing)}; they have {_listed(draws)}")
 
-    arrays = {name: _shaped(name, draws[name], shape) for name, shape in exact.shapes.items()}
+    arrays = {
+        name: _shaped(name, draws[sources[name]], shape) for name, shape in exact.shapes.items()
+    }
     runs = {name: array.shape[:2] for name, array in arrays.items()}
     if len(set(runs.values())) > 1:
         sizes = _listed(f"{name} {chains} x {length}" for name, (chains, length) in runs.items())
@@ -58,6 +62,14 @@ def _only_name(draws: Mapping[str, Any]) -> str:
             f"the draws have {_listed(draws)}"
         )
     return next(iter(draws))
+
+
+def _source(name: str, draws: Draws, exact: Exact) -> str:
+    """The name in the draws: the same but perhaps for letter case, or the one unnamed array's."""
+    if len(exact.shapes) == 1 and list(draws) == [UNNAMED]:
+        return UNNAMED
+    alike = [other for other in draws if str(other).casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 and alike[0] not in exact.shapes else name
 
 
 def _numbers(what: str, value: Any) -> Array:

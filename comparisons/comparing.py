@@ -77,8 +77,9 @@ def _decided(evidence: Evidence, alpha: float, tolerances: Tolerances) -> Result
     elif obstacles or undecided:
         verdict = Verdict.INCONCLUSIVE
         reason = notes.pop(0) if obstacles else explaining.why_it_is_open(undecided)
-        if all(obstacle.curable for obstacle in obstacles):
-            needed = draws_to_decide(judged, draws.total, alpha, 4 if obstacles else 2)
+        growths = [obstacle.growth for obstacle in obstacles if obstacle.growth]
+        if len(growths) == len(obstacles):
+            needed = draws_to_decide(judged, draws.total, alpha, max(growths, default=2))
     else:
         verdict, reason = Verdict.PASS, explaining.what_it_rules_out(judged)
 
@@ -89,7 +90,7 @@ def _decided(evidence: Evidence, alpha: float, tolerances: Tolerances) -> Result
         verdict,
         reason,
         tuple(checks),
-        (*notes, *explaining.caveats(evidence), *draws.notes),
+        (*notes, *explaining.caveats(judged, evidence), *draws.notes),
         alpha,
         mean=unflatten(evidence.moments.mean, exact.shapes),
         sd=unflatten(evidence.moments.sd, exact.shapes),

@@ -5,7 +5,7 @@ from math import isfinite
 
 import numpy as np
 
-from exactpost.arrays import component_labels
+from exactpost.arrays import component_labels, unflatten
 from exactpost.comparisons.judging import Judged
 from exactpost.comparisons.obstacles import listed
 from exactpost.comparisons.render.numbers import alike
@@ -19,6 +19,17 @@ def _either(gap: float, above: str, below: str) -> str:
     return above if gap > 0 else below
 
 
+def _score_gap(judged: Judged) -> float:
+    return float(judged.family.findings.gap[judged.at])
+
+
+def _shows_in_moment(judged: Judged) -> bool:
+    """Whether a mean or sd in the user's units tells the same story as the scores that failed."""
+    check = judged.check
+    plain = check.statistic in ("mean", "sd") and isfinite(check.error)
+    return plain and check.gap / (_score_gap(judged) or 1) > 1 / 3
+
+
 def _telling(judged: list[Judged]) -> Judged:
     """The failure to name: the plainest kind, unless it is a faint echo of a far stronger one."""
 
@@ -26,7 +37,7 @@ def _telling(judged: list[Judged]) -> Judged:
         return float(-np.log(max(one.check.p_value, 1e-60)))
 
     def plainness(one: Judged) -> tuple[int, bool, float, float]:
-        moment = one.family.statistic in ("mean", "sd", "correlation")
+        moment = _shows_in_moment(one) or one.family.statistic in ("correlation", "mode")
         return _SCOPES.index(one.family.scope), not moment, -strength(one), -abs(one.check.gap)
 
     strongest = max(map(strength, judged))
@@ -52,11 +63,9 @@ def _fault(judged: Judged, evidence: Evidence) -> str:
     name, gap = check.parameter, check.gap
     found, expected = alike(check.found, check.expected, check.error)
     versus = f"{found} against the exact {expected}"
-    measured = scope == "marginal" and isfinite(check.error)
-    score_gap = judged.family.findings.gap[judged.at]
-    if statistic in ("mean", "sd") and measured and abs(gap - score_gap) > abs(score_gap):
-        # The moment itself is near its exact value, or far beyond; the bulk is what was tested.
-        measured, gap = False, score_gap
+    measured = _shows_in_moment(judged)
+    if statistic in ("mean", "sd") and not measured:
+        gap = _score_gap(judged)
     if scope == "overall":
         if check.statistic == "overall radius mean":
             return f"Taken together, the parameters are too {_either(gap, 'wide', 'narrow')}."
@@ -144,7 +153,7 @@ def likely_causes(failed: list[Judged], evidence: Evidence) -> Iterator[str]:
         if one.check.statistic == "correlation"
         and abs(one.check.found) < min(abs(one.check.expected) / 3, 0.15)
     ]
-    narrow = bool(sds) and all(one.check.gap < 0 for one in sds)
+    narrow = bool(sds) and all(_score_gap(one) < 0 for one in sds)
     if swapped := _swapped(means):
         yield f"{listed(swapped)} match each other's exact values: their order may be mixed up."
     elif lost:
@@ -162,8 +171,8 @@ def likely_causes(failed: list[Judged], evidence: Evidence) -> Iterator[str]:
             "log-Jacobian is left out. Check also that both sides have the same prior and data."
         )
     elif means or sds:
-        extra = "a variational fit, " if narrow else "a missing accept step, " * (not means)
-        yield f"Usual causes: {extra}a prior or data that differ between the two sides."
+        extra = "a variational fit, or " if narrow else "a missing accept step, or " * (not means)
+        yield f"A usual cause is {extra}a prior or data that differ between the two sides."
 
 
 def _swapped(means: list[Judged]) -> list[str]:
@@ -189,7 +198,12 @@ def _towards_a_bound(judged: Judged, evidence: Evidence) -> bool:
     return bool(abs(judged.check.found - end) < abs(judged.check.expected - end))
 
 
-def caveats(evidence: Evidence) -> Iterator[str]:
+def _moments_mislead(judged: list[Judged]) -> bool:
+    sds = [one.check for one in judged if one.check.statistic == "sd"]
+    return any(not check.error < check.bound * check.expected / 2 for check in sds if check.found)
+
+
+def caveats(judged: list[Judged], evidence: Evidence) -> Iterator[str]:
     exact, scores, draws = evidence.exact, evidence.scores, evidence.draws
     labels = np.array(component_labels(exact.shapes))
     if draws.divergences:
@@ -198,10 +212,21 @@ def caveats(evidence: Evidence) -> Iterator[str]:
         yield "Dependence between parameters went unchecked: the exact answer gives only marginals."
     elif not exact.dependence_known:
         yield "Dependence between separately given variables went unchecked."
+    if unscored := [
+        name
+        for name, known in unflatten(scores.has_marginal | ~scores.varies, exact.shapes).items()
+        if not known.all() and not unflatten(scores.has_joint, exact.shapes)[name].any()
+    ]:
+        yield f"Parts of {listed(unscored)} went unchecked: their exact distribution is not known."
     if scores.blurred.any():
         yield (
             f"The dependence of {listed(list(labels[scores.blurred]))} on the other parameters "
             "went unchecked: it is finer than the digits that the draws were stored with."
+        )
+    if _moments_mislead(judged):
+        yield (
+            "The tails are heavy or the exact moments do not exist, so tests and bounds are for "
+            "the draws' normal scores, and the draws' own moments may be far off by chance."
         )
     if draws.kind == "particles" and evidence.averager.chains == 1:
         yield "One population cannot show how much its particles share; several runs can."

@@ -14,8 +14,8 @@ from exactpost.comparisons.statistics.scores import each_component
 
 #: Each statistic's weight in alpha. Those that apply share all of it (weighted Bonferroni).
 WEIGHTS = {
-    "mean": 44.0,
-    "sd": 36.0,
+    "mean": 46.0,
+    "sd": 34.0,
     "skew": 4.0,
     "tails": 4.0,
     "region": 8.0,

@@ -17,10 +17,10 @@ _COPIED_SHARE = 0.005
 
 @dataclass(frozen=True)
 class Obstacle:
-    """`curable` says whether a longer run of the same sampler may remove it."""
+    """`growth` is how many times longer a run may remove it, or None if no run would."""
 
     sentence: str
-    curable: bool
+    growth: float | None = None
 
 
 def listed(words: Sequence[object], most: int = 3) -> str:
@@ -43,9 +43,9 @@ def find_obstacles(evidence: Evidence) -> list[Obstacle]:
             f"A few draws hold most of the weight (tail index {index:.2f}, above {HEAVY_TAIL}), "
             "so no standard error can be trusted. Use a wider or better centred proposal."
         )
-        found.append(Obstacle(sentence, curable=index < 1))
+        found.append(Obstacle(sentence, 4 if index < 1 else None))
     if not evidence.families:
-        found.append(Obstacle("The exact answer gives nothing to test these draws by.", False))
+        found.append(Obstacle("The exact answer gives nothing to test these draws by."))
     return found
 
 
@@ -64,14 +64,14 @@ def _stuck(evidence: Evidence, labels: Array) -> Iterator[Obstacle]:
             yield Obstacle(
                 f"Every draw of {listed(list(labels[rows]))} is the same. Other values are so rare "
                 "that a longer run is needed to tell a right sampler from a stuck one.",
-                curable=True,
+                10 / max(surprises.min(), 1e-9) + 2,
             )
             return
-    where = "every chain"
+    where = "any chain"
     if len(chains) < averager.chains:
         where = f"chain{'s' * (len(chains) > 1)} {listed(list(chains))}"
     verb = "never move" + "s" * (len(rows) == 1)
-    yield Obstacle(f"The sampler is stuck: {listed(list(labels[rows]))} {verb} in {where}.", False)
+    yield Obstacle(f"The sampler is stuck: {listed(list(labels[rows]))} {verb} in {where}.")
 
 
 def _copied(evidence: Evidence) -> Iterator[Obstacle]:
@@ -79,13 +79,11 @@ def _copied(evidence: Evidence) -> Iterator[Obstacle]:
         yield Obstacle(
             f"{evidence.copied_share:.0%} of the moves are copied from elsewhere in the draws: the "
             "chains may share a seed, run in a cycle, or have been read twice.",
-            curable=False,
         )
     elif evidence.lockstep > 1.05:
         yield Obstacle(
             "The chains move in step, as if copied or given the same seed. Give each its own seed; "
             'or, for interacting walkers, pass Draws(arrays, kind="ensemble").',
-            curable=False,
         )
 
 
@@ -95,7 +93,6 @@ def _coarse(evidence: Evidence, labels: Array) -> Iterator[Obstacle]:
         yield Obstacle(
             f"The draws of {listed(list(labels[coarse]))} are rounded too coarsely to show the "
             "exact distribution. Save them with more digits, or in float64.",
-            curable=False,
         )
 
 
@@ -108,10 +105,10 @@ def _unsettled(evidence: Evidence, labels: Array) -> list[Obstacle]:
             f"The first {length:,} or so draws of each chain stand apart from the rest: warm-up "
             f"(burn-in) seems to be left in. Drop at least {min(2 * length, z.shape[2] // 2):,}."
         )
-        return [Obstacle(sentence, curable=False)]
+        return [Obstacle(sentence)]
     if ordered and (stray := mixing.stray_chain(z)):
         row, chain = stray
-        return [Obstacle(f"Chain {chain} disagrees with the others on {labels[row]}.", True)]
+        return [Obstacle(f"Chain {chain} disagrees with the others on {labels[row]}.", 4)]
     uneven = np.zeros(len(labels), bool)
     for family in evidence.families:
         if family.scope in ("marginal", "joint") and family.statistic in ("mean", "sd"):
@@ -122,4 +119,4 @@ def _unsettled(evidence: Evidence, labels: Array) -> list[Obstacle]:
         f"The chains disagree or drift in {listed(list(labels[uneven]))}, far more than their "
         "short-term mixing explains."
     )
-    return [Obstacle(sentence, curable=True)]
+    return [Obstacle(sentence, 4)]

@@ -17,7 +17,12 @@ _SHARE_OF_VARIANCE = 0.1
 # More waves add almost no power, and dilute a weak slow component.
 _MOST_WAVES = 256
 # The chance, for each cut tried, of taking noise for a slow component before raising an alarm.
-_WARY_LEVEL = 0.004
+_WARY_LEVEL = 0.012
+# A cut that leaves fewer waves than this blunts the test, so it takes more evidence.
+_FEW_WAVES = 10
+# Once there is a slow component, little evidence is needed that it is slower still.
+_FURTHER_LEVEL = 0.1
+_TRIED = np.array([0, 1, 2, 4, 7, 12, 20, 35, 60, 110])
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ def autocorrelation_times(series: Array, firm_level: float) -> Times:
     _, chains, length = series.shape
     centred = series - series.mean((1, 2), keepdims=True)
     most = max(1, min(_MOST_WAVES, _SHARE_OF_VARIANCE * chains * length))
-    slowest = min(length, int(most // chains) + 1 + (chains == 1 and most < 1))
+    slowest = min(length, int(most // chains) + 1)
     waves = fft.dct(centred, norm="ortho")[..., :slowest]
     # Centring leaves chains - 1 degrees of freedom in the constant wave, and a lone chain none.
     dof = chains * np.arange(1, slowest + 1) - 1
@@ -64,31 +69,32 @@ def autocorrelation_times(series: Array, firm_level: float) -> Times:
     share = power / np.where(still, 1, total)[:, None]
     share[still] = 1
 
-    flat = np.minimum((share < _SHARE_OF_VARIANCE).sum(1), len(dof) - 1)
-    firm, wary = _cuts(share, dof, flat, (min(firm_level, _WARY_LEVEL), _WARY_LEVEL))
-    times = share * (chains * length - 1) / dof
     rows = np.arange(len(series))
+    times = share * (chains * length - 1) / dof
+    flat = np.minimum((share < _SHARE_OF_VARIANCE).sum(1), len(dof) - 1)
+    tried, chance = _rises(share, dof, flat)
+    firm = np.where(chance.min(1) < firm_level, tried[chance.argmin(1)], flat)
+
+    wary = flat.copy()
+    levels = np.where(dof[tried] < _FEW_WAVES, _WARY_LEVEL / 4, _WARY_LEVEL)
+    while (rising := (chance < levels).any(1)).any():
+        rows = rows[rising]
+        wary[rows] = tried[(chance < levels)[rising].argmax(1)]
+        chance = _rises(share[rows], dof, wary[rows])[1]
+        levels = np.full(len(tried), _FURTHER_LEVEL)
+
+    # Chains that disagree leave few flat waves, so this looks a little further.
+    chance = _rises(share, dof, np.maximum(flat, min(8, len(dof) - 1)), most=3)[1]
+    uneven = ((chance < firm_level) & (times[:, : chance.shape[1]] > 3)).any(1) & ~still
     cuts = np.stack([firm, wary])
-    uneven = (firm < flat) & (dof[firm] < 3 * chains) & (times[rows, firm] > 3)
-    return Times(times[rows, cuts], dof[cuts].astype(float), uneven)
+    return Times(times[np.arange(len(series)), cuts], dof[cuts].astype(float), uneven)
 
 
-def _cuts(share: Array, dof: Array, flat: Array, levels: tuple[float, float]) -> list[Array]:
-    """Step back from `flat` to the wave below which the power most plainly rises, if it does."""
-    rows = np.arange(len(share))
-    tried = np.unique(np.geomspace(1, len(dof), 9).astype(int)) - 1
-    cuts = []
-    for level in levels:
-        cut = flat
-        for _ in range(2):
-            faster = dof[cut, None] - dof[tried]
-            rest = 1 - share[:, tried] / np.maximum(share[rows, cut], 1e-300)[:, None]
-            # Under a flat spectrum, the share of power in the faster waves is a beta variate.
-            chance = special.betainc(np.maximum(faster, 1) / 2, dof[tried] / 2, rest.clip(0, 1))
-            chance[faster <= 0] = 1
-            rises = chance.min(1) < level
-            cut = np.where(rises, tried[chance.argmin(1)], cut)
-            if not rises.any():
-                break
-        cuts.append(cut)
-    return cuts
+def _rises(share: Array, dof: Array, cut: Array, most: int | None = None) -> tuple[Array, Array]:
+    """Some earlier cuts, and the chance of as much power below each were it flat up to `cut`."""
+    tried = _TRIED[: np.searchsorted(_TRIED, len(dof))][:most]
+    faster = dof[cut, None] - dof[tried]
+    rest = 1 - share[:, tried] / np.maximum(share[np.arange(len(share)), cut], 1e-300)[:, None]
+    # Under a flat spectrum, the share of power in the faster waves is a beta variate.
+    chance = special.betainc(np.maximum(faster, 1) / 2, dof[tried] / 2, rest.clip(0, 1))
+    return tried, np.where(faster > 0, chance, 1)

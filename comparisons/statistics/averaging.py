@@ -1,6 +1,6 @@
 """Averages over draws and their Monte Carlo error, for each kind of sampler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -75,6 +75,9 @@ class Averager:
         times = autocorrelation_times(series, self.firm_level)
         if self.kind == "ensemble" and self.length > 1:
             times = self._with_common_motion(times, series)
+        if self.repeats > 1:
+            # Each chain's own repeats are enough to set it apart from the others.
+            times = replace(times, uneven=times.uneven & (times.time[0] > 5 * self.repeats))
         floor = _SHORTEST_TIME if self.kind == "chains" else 1
         return times.at_least(floor).scaled(self.repeats * _HIDDEN_DEPENDENCE.get(self.kind, 1))
 

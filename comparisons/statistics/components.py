@@ -104,7 +104,7 @@ def _mean(
     index: Array, mean: Array, variance: Array, times: Times, averager: Averager, alpha: float
 ) -> Findings:
     error = np.sqrt(np.maximum(variance, 1) * times.time / averager.total)
-    findings = Findings.of(index, mean, mean / error, error[0], times)
+    findings = Findings.of(index, mean, mean / error, error[0], times, doubt=6)
     # By Jensen's inequality a chain's average has lighter tails than one draw, however slowly it
     # mixes. So this Chernoff bound convicts chains that are stuck far from the answer.
     at_any_speed = 2 * np.exp(-averager.independent_runs * mean**2 / 2)

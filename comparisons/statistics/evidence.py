@@ -55,10 +55,16 @@ class Evidence:
 def pooled(draws: Draws) -> dict[str, Array]:
     """Values shaped (draw, *shape). A draw of weight zero, which may be anything, is replaced."""
     values = {name: v.reshape(draws.total, *v.shape[2:]) for name, v in draws.items()}
-    if draws.log_weights is not None and (void := np.isneginf(draws.log_weights).ravel()).any():
-        source = np.where(void, draws.log_weights.argmax(), np.arange(draws.total))
+    if not (weighty := _has_weight(draws).ravel()).all():
+        source = np.where(weighty, np.arange(draws.total), weighty.argmax())
         values = {name: value[source] for name, value in values.items()}
     return {name: v.astype(np.uint8) if v.dtype == bool else v for name, v in values.items()}
+
+
+def _has_weight(draws: Draws) -> Array:
+    if draws.log_weights is None:
+        return np.ones(next(iter(draws.values())).shape[:2], bool)
+    return np.asarray(np.exp(draws.log_weights - draws.log_weights.max()) > 0)
 
 
 def gather(draws: Draws, values: Values, exact: Exact, alpha: float) -> Evidence:
@@ -114,8 +120,7 @@ def _copying(
     fine = some(np.flatnonzero(scores.varies & ~coarse))
     if fine.size:
         prints = copies.fingerprints(np.stack([columns[row] for row in fine], dtype=float))
-        if draws.log_weights is not None:
-            prints = prints[np.isfinite(draws.log_weights)]
+        prints = prints[_has_weight(draws)]
         # Components may be near copies of each other, so only the finest one counts here.
         chance = 2 * scores.central_mass[fine].min()
         repeats = copies.repeat_factor(prints, chance, ordered)

@@ -31,9 +31,16 @@ class Findings:
     uneven: Array
 
     @classmethod
-    def of(cls, index: Array, gap: Array, deviate: Array, error: Array, times: Times) -> "Findings":
-        """From `deviate`, shaped like `times.time`: standard normal were the times known."""
+    def of(
+        cls, index: Array, gap: Array, deviate: Array, error: Array, times: Times, doubt: int = 4
+    ) -> "Findings":
+        """From `deviate`, shaped like `times.time`: standard normal were the times known.
+
+        Faint signs of a slow component can raise a p-value to its `doubt`-th root at most, so
+        they do not excuse an overwhelming gap. Such a component matters most for a mean.
+        """
         p_values = 2 * special.stdtr(times.dof, -np.abs(deviate))
+        p_values[1] = np.minimum(p_values[1], p_values[0] ** (1 / doubt))
         return cls(
             index, gap, error, np.full(len(gap), np.nan), p_values, times.time[0], times.uneven
         )

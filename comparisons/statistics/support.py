@@ -38,7 +38,7 @@ def _described(name: str, bad: Array, where: Array, exact: Exact) -> list[Imposs
         "outside the support": finite & ((bad < lower) | (bad > upper)),
     }
     if is_count(exact, name):
-        faults["not a whole number"] = finite & (bad != np.rint(bad))
+        faults["fractional, but it is a count"] = finite & (bad != np.rint(bad))
     labels = component_labels({name: bad.shape[1:]})
     found = [
         Impossible(label, what, int(hits.sum()), int(where[hits.argmax()]))
