@@ -1,9 +1,10 @@
 """The interface of every exact answer: a posterior, a prior or a predictive."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -95,6 +96,11 @@ class Exact(ABC):
     @cached_property
     def sd(self) -> dict[str, Array]:
         return {name: np.asarray(self.marginal(name).std()) for name in self.shapes}
+
+    def with_evidence(self, log_evidence: float) -> Self:
+        posterior = copy(self)
+        object.__setattr__(posterior, "log_evidence", log_evidence)
+        return posterior
 
     def covariance(self) -> Array | None:
         """The covariance of all components, flattened; None where it is not known."""

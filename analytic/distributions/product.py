@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import linalg
@@ -10,15 +11,16 @@ from exactpost.analytic.exact import Exact, Marginal
 from exactpost.arrays import Array, Shapes, Values
 
 
-@dataclass(frozen=True, eq=False)
-class Product(Exact):
-    """The parts are marginals only, unless they are stated to be `independent`.
+class SideBySide(Exact):
+    """Marginals and covariance of arrays that each have their own distribution in `parts`."""
 
-    Joint draws and densities treat the parts as independent in either case.
-    """
+    if TYPE_CHECKING:
 
-    parts: tuple[Exact, ...]
-    independent: bool = False
+        @property
+        def parts(self) -> tuple[Exact, ...]: ...
+
+        @property
+        def uncorrelated(self) -> bool: ...
 
     @cached_property
     def _homes(self) -> dict[str, Exact]:
@@ -35,7 +37,7 @@ class Product(Exact):
     @cached_property
     def blocks(self) -> Array:
         joined = np.concatenate([part.blocks for part in self.parts])
-        if self.independent and all(part.dependence_known for part in self.parts):
+        if self.uncorrelated and all(part.dependence_known for part in self.parts):
             return np.zeros_like(joined)
         owners = np.repeat(np.arange(len(self.parts)), [len(part.blocks) for part in self.parts])
         return np.unique(owners * len(joined) + joined, return_inverse=True)[1]
@@ -49,21 +51,36 @@ class Product(Exact):
         each = [part.covariance() for part in self.parts]
         return None if any(one is None for one in each) else np.asarray(linalg.block_diag(*each))
 
-    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        return {name: x for part in self.parts for name, x in part.sample(size, rng).items()}
-
-    def log_density(self, values: Values) -> Array:
-        return np.asarray(sum(part.log_density(values) for part in self.parts))
-
     def outside(self, name: str, values: Array) -> Array:
         return self._homes[name].outside(name, values)
 
     def _select(self, names: tuple[str, ...]) -> Exact:
         wanted = [(part, [name for name in part.shapes if name in names]) for part in self.parts]
-        return Product(tuple(part.select(*own) for part, own in wanted if own), self.independent)
+        return Product(tuple(part.select(*own) for part, own in wanted if own), self.uncorrelated)
 
     def marginal_scores(self, name: str, values: Array, rng: np.random.Generator) -> Array:
         return self._homes[name].marginal_scores(name, values, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class Product(SideBySide):
+    """The parts are marginals only, unless they are stated to be `independent`.
+
+    Joint draws and densities treat the parts as independent in either case.
+    """
+
+    parts: tuple[Exact, ...]
+    independent: bool = False
+
+    @property
+    def uncorrelated(self) -> bool:
+        return self.independent
+
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        return {name: x for part in self.parts for name, x in part.sample(size, rng).items()}
+
+    def log_density(self, values: Values) -> Array:
+        return np.asarray(sum(part.log_density(values) for part in self.parts))
 
     def joint_scores(self, values: Values, rng: np.random.Generator) -> dict[str, Array] | None:
         scores: dict[str, Array] = {}

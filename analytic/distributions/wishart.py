@@ -89,11 +89,16 @@ class _PositiveDefinite(Exact):
     def _bartlett_dfs(self) -> Array:
         return np.asarray(np.expand_dims(self.df, -1) - np.arange(self.root.shape[-1]))
 
-    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+    def sample_factors(self, size: int, rng: np.random.Generator) -> Array:
+        """Matrices H for which H Hᵀ is a draw."""
         shape = (size, *self.root.shape)
         pivots = np.sqrt(rng.chisquare(self._bartlett_dfs(), shape[:-1]))
         upper = np.triu(rng.standard_normal(shape), 1) + pivots[..., None] * np.eye(shape[-1])
-        half = roots.invert(self.root) @ (upper.mT if self._power > 0 else roots.invert(upper))
+        standard = upper.mT if self._power > 0 else roots.invert(upper)
+        return np.asarray(roots.invert(self.root) @ standard)
+
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
+        half = self.sample_factors(size, rng)
         return {self.name: half @ half.mT}
 
     def outside(self, name: str, values: Array) -> Array:

@@ -1,0 +1,98 @@
+"""A problem whose exact side is a conjugate family."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactpost.analytic.exact import Exact
+from exactpost.analytic.families.family import Family
+from exactpost.analytic.mean_field.ascent import Ascent, Target, coordinate_ascent
+from exactpost.analytic.mean_field.optimum import Optimum
+from exactpost.arrays import Values
+from exactpost.comparisons.problems.problem import Problem
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True, eq=False)
+class ConjugateProblem(Problem):
+    """`family` holds the prior. The PyMC model is built from `settings` and `data`, not from it.
+
+    source: the credit for real data.
+    data: `y` and the inputs, a row each; empty for a target without observations.
+    truth: the parameters that the data was drawn at, where they are known.
+    new_inputs: those of the predicted observation; None where nothing is predicted.
+    """
+
+    name: str
+    description: str
+    source: str
+    notes: tuple[str, ...]
+    family_name: str
+    family: Family
+    settings: Mapping[str, Any]
+    data: Values
+    truth: Values | None = None
+    new_inputs: Values | None = None
+    ascent_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def updated(self) -> Family:
+        """The family after all the data."""
+        return self.family.update(**self.data) if self.data else self.family
+
+    @cached_property
+    def _posterior(self) -> Exact:
+        return self.family.posterior(**self.data) if self.data else self.prior().with_evidence(0.0)
+
+    @cached_property
+    def _optimum(self) -> Optimum | None:
+        return self.updated.optimum()
+
+    def prior(self) -> Exact:
+        return self.family.prior()
+
+    def posterior(self) -> Exact:
+        return self._posterior
+
+    def optimum(self) -> Optimum | None:
+        return self._optimum
+
+    def predictive(self) -> Exact | None:
+        return None if self.new_inputs is None else self.updated.predictive(**self.new_inputs)
+
+    def ascent(self) -> Ascent | None:
+        """Coordinate ascent towards the posterior, for the families that have one."""
+        if not isinstance(self.posterior(), Target):
+            return None
+        return coordinate_ascent(self.posterior(), **self.ascent_options)
+
+    def model(self) -> "pm.Model":
+        from exactpost.mcmc.models import build_model
+
+        return build_model(self.family_name, self.settings, self.data)
+
+    def new_observation(self, model: "pm.Model") -> Mapping[str, Any]:
+        from exactpost.mcmc.models import new_observation
+
+        if self.new_inputs is None:
+            return {}
+        return {"y": new_observation(self.family_name, model, self.settings, self.new_inputs)}
+
+    def with_data(self, y: ArrayLike, **inputs: ArrayLike) -> "ConjugateProblem":
+        """The same prior and known values, with other data."""
+        return replace(self, data=self.family.checked(y, inputs), truth=None, notes=(), source="")
+
+    def simulate(self, rng: np.random.Generator) -> "ConjugateProblem":
+        """Draw `truth` from the prior, then data at it with the same inputs and length."""
+        truth = {name: draws[0] for name, draws in self.prior().sample(1, rng).items()}
+        if not self.data:
+            return replace(self, truth=truth)
+        inputs = {name: values for name, values in self.data.items() if name != "y"}
+        data = self.family.simulate(truth, len(self.data["y"]), rng, **inputs)
+        return replace(self.with_data(**data), truth=truth)
