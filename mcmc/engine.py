@@ -1,0 +1,88 @@
+"""What an engine is asked, and what it gives back. Loads neither PyMC nor NumPy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Literal
+
+from exactpost.errors import InputError
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from exactpost.arrays import Array
+
+
+@dataclass(frozen=True)
+class Request:
+    """`names` are the variables wanted. `draws` and `tune` count the steps of each chain."""
+
+    names: tuple[str, ...]
+    seed: int
+    draws: int = 1000
+    tune: int = 1000
+    chains: int = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A Gaussian fitted in the model's unconstrained space.
+
+    `loc`, `scale` and their errors are keyed by free variable. An error is the fit's own Monte
+    Carlo standard error, in units of `scale`. `distance` is how far, in the same units, the ELBO's
+    gradient says that the fit still is from a maximum. `mean` and `sd` are in the user's units.
+    `correlation` is that of the flattened free variables, and None for a mean-field fit.
+    """
+
+    loc: Mapping[str, "Array"]
+    scale: Mapping[str, "Array"]
+    loc_error: Mapping[str, "Array"]
+    scale_error: Mapping[str, "Array"]
+    distance: float
+    mean: Mapping[str, "Array"]
+    sd: Mapping[str, "Array"]
+    elbo: "Array"
+    correlation: "Array | None" = None
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """Draws shaped (chain, draw, ...). `gradients` counts evaluations after tuning."""
+
+    draws: Mapping[str, "Array"]
+    divergences: int | None = None
+    gradients: int | None = None
+    fit: Fit | None = None
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A built-in engine. Its code is `run(model, request)` in the module named after it.
+
+    claim: "exact" draws follow the posterior; "mean-field" finds the best factorised Gaussian;
+        an "approximation" promises neither, and its error is measured.
+    extra: the optional dependency that it needs.
+    """
+
+    name: str
+    description: str
+    kind: Literal["chains", "independent", "ensemble", "particles"]
+    claim: Literal["exact", "mean-field", "approximation"]
+    extra: str | None = None
+
+    @property
+    def extendable(self) -> bool:
+        """Whether it can be asked for more draws."""
+        return True
+
+    def require(self) -> None:
+        if self.extra and find_spec(self.extra.replace("-", "_")) is None:
+            raise InputError(
+                f"the engine {self.name} needs {self.extra}: run `pip install {self.extra}`"
+            )
+
+    def run(self, model: "pm.Model", request: Request) -> Output:
+        module = import_module(f"exactpost.mcmc.engines.{self.name.replace('-', '_')}")
+        output: Output = module.run(model, request)
+        return output

@@ -1,0 +1,10 @@
+"""NumPyro's NUTS, on the model translated to JAX."""
+
+import pymc as pm
+
+from exactpost.mcmc.engine import Output, Request
+from exactpost.mcmc.sampling import sample
+
+
+def run(model: pm.Model, request: Request) -> Output:
+    return sample(model, request, "numpyro")
