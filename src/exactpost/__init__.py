@@ -19,6 +19,7 @@ _HOMES = {
     "compare": "comparing",
     "exact_posterior": "model_posterior",
     "load_problem": "problems",
+    "log_density": "checking",
     "read_draws": "readers",
 }
 

@@ -1,0 +1,69 @@
+"""A user's own PyMC model as a problem."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from exactpost.analytic.exact import Exact
+from exactpost.analytic.mean_field.optimum import Optimum
+from exactpost.comparisons.problems import load_problem
+from exactpost.comparisons.problems.problem import Problem
+from exactpost.comparisons.user_code import is_user_code, load_user_code
+from exactpost.errors import InputError
+from exactpost.mcmc.quiet import quiet
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True, eq=False)
+class ModelProblem(Problem):
+    """Its posterior is `exact` if that is given, and otherwise comes from `exact_posterior`."""
+
+    pymc_model: "pm.Model"
+    exact: Exact | None = None
+    name: str = "model"
+    description: str = "Your own PyMC model."
+    notes: tuple[str, ...] = ("This checks the inference, not whether the model suits the data.",)
+
+    def model(self) -> "pm.Model":
+        return self.pymc_model
+
+    def posterior(self) -> Exact:
+        return self.exact or self._integrated
+
+    def optimum(self) -> Optimum | None:
+        find = getattr(self.posterior(), "optimum", None)
+        return find() if find else None
+
+    @cached_property
+    def _integrated(self) -> Exact:
+        from exactpost.comparisons.model_posterior import exact_posterior
+
+        return exact_posterior(self.pymc_model)
+
+
+def as_problem(problem: Any) -> Problem:
+    """A Problem, a built-in name, a problem file, FILE.py:NAME, or a `pm.Model`."""
+    if isinstance(problem, Problem):
+        return problem
+    if isinstance(problem, str) and is_user_code(problem):
+        with quiet():
+            found = load_user_code(problem)
+            model = found() if callable(found) and not _is_model(found) else found
+        if not _is_model(model):
+            raise InputError(f"{problem} must be a pm.Model, or a function that returns one")
+        return ModelProblem(model, name=problem)
+    if isinstance(problem, str | PathLike):
+        return load_problem(problem)
+    if _is_model(problem):
+        return ModelProblem(problem)
+    raise InputError(
+        "the problem must be a built-in name, a problem file or a pm.Model, "
+        f"not a {type(problem).__name__}"
+    )
+
+
+def _is_model(candidate: Any) -> bool:
+    return hasattr(candidate, "free_RVs")

@@ -1,0 +1,49 @@
+"""Loading a model or an engine that the user names as FILE.py:NAME."""
+
+import sys
+import traceback
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+from exactpost.errors import InputError
+
+_MODULE = "_exactpost_user_code"
+
+
+def is_user_code(text: str) -> bool:
+    return text.endswith(".py") or text.rpartition(":")[0].endswith(".py")
+
+
+def load_user_code(text: str) -> Any:
+    """Run the file as a module, and return what it calls NAME.
+
+    The module does not stay importable, so its functions travel to workers by value.
+    """
+    if text.endswith(".py"):
+        raise InputError(f"{text}: say which name to take from it, as in {text}:NAME")
+    file, _, name = text.rpartition(":")
+    path = Path(file).resolve()
+    spec = spec_from_file_location(_MODULE, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{file}: there is no such file")
+    module = sys.modules[_MODULE] = module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = "".join([f", line {f.lineno}" for f in frames if f.filename == str(path)][-1:])
+        raise InputError(f"{file}{line}: {one_line(error)}") from error
+    finally:
+        del sys.modules[_MODULE]
+    if not hasattr(module, name):
+        names = ", ".join(key for key in vars(module) if not key.startswith("_"))
+        raise InputError(f"{file} defines no {name!r}: it has {names or 'nothing'}")
+    return getattr(module, name)
+
+
+def one_line(error: BaseException) -> str:
+    """An exception's type and the first line of its message."""
+    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
