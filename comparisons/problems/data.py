@@ -60,12 +60,10 @@ def _read_file(path: Path, columns: Sequence[Column], named: dict[str, list[str]
     asked = [name for names in named.values() for name in names]
     layout = tables.open_table(path, read_bytes(path), asked)
     header = [key(name) for name in layout.header]
-    positions = {
-        role: [tables._position(layout, n) for n in names] for role, names in named.items()
-    }
+    positions = {role: [tables.position(layout, n) for n in names] for role, names in named.items()}
     for column in columns:
         if column.name not in positions and column.name in header:
-            found = tables._position(layout, column.name)
+            found = tables.position(layout, column.name)
             # In a table of points, "y" beside "x" is one coordinate and not the whole.
             if not (column.vector or any(found in own for own in positions.values())):
                 positions[column.name] = [found]

@@ -53,7 +53,7 @@ def read_table(path: str | PathLike[str], columns: Sequence[str] | None = None) 
     layout = open_table(path, read_bytes(path), columns or ())
     if columns is None:
         return read_columns(layout, value_columns(layout), finite=True)
-    table = read_columns(layout, [_position(layout, name) for name in columns], finite=True)
+    table = read_columns(layout, [position(layout, name) for name in columns], finite=True)
     return Table(tuple(columns), table.values, layout)
 
 
@@ -83,7 +83,7 @@ def value_columns(layout: Layout) -> list[int]:
     ]
 
 
-def _position(layout: Layout, name: str) -> int:
+def position(layout: Layout, name: str) -> int:
     found = [i for i, column in enumerate(layout.header) if column == name] or [
         i for i, column in enumerate(layout.header) if key(column) == key(name)
     ]
