@@ -58,23 +58,24 @@ def table_html(table: Table) -> str:
     return f"<table><thead>{row(table.header, 'th')}</thead><tbody>{body}</tbody></table>"
 
 
-def as_markdown(result: Result) -> str:
-    def literal(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", printable(text))
+def markdown_literal(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", printable(text))
 
+
+def as_markdown(result: Result) -> str:
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
     blocks = []
     for section in sections(result, most_rows=None):
-        blocks.append(literal(section.headline))
+        blocks.append(markdown_literal(section.headline))
         if table := section.table:
             rule = line("--:" if numeric else "---" for numeric in table.numeric)
-            rows = [line(map(literal, row)) for row in table.rows]
+            rows = [line(map(markdown_literal, row)) for row in table.rows]
             blocks.append("\n".join([line(table.header), rule, *rows]))
         blocks += [
-            "\n".join(f"- {literal(note)}" for note in section.notes),
-            literal(section.footer),
+            "\n".join(f"- {markdown_literal(note)}" for note in section.notes),
+            markdown_literal(section.footer),
         ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
