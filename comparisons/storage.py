@@ -1,7 +1,8 @@
-"""Writing files so that a reader never sees half of one."""
+"""Writing files under safe names, and so that a reader never sees half of one."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,3 +16,9 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def file_names(names: Iterable[str]) -> list[str]:
+    """For each name a different one that is safe in a path."""
+    safe = [re.sub(r"[^\w-]+", "-", name).strip("-")[-60:].lower() or "unnamed" for name in names]
+    return [name if safe.count(name) == 1 else f"{name}-{at}" for at, name in enumerate(safe, 1)]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -23,6 +24,11 @@ def panels(
     for axis in axes.flat:
         axis.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def panel() -> tuple[Figure, Axes]:
+    figure, axes = panels()
+    return figure, axes[0, 0]
 
 
 def literal(text: str) -> str:

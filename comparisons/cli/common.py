@@ -1,0 +1,58 @@
+"""What the commands share: options, progress and the exit status."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from exactpost.comparisons.render.text import printable
+from exactpost.comparisons.result import Verdict
+
+BAD_INPUT, CRASHED = 2, 4
+_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
+
+
+class VectorFormat(StrEnum):
+    PDF = "pdf"
+    SVG = "svg"
+
+
+PROBLEM_HELP = "A built-in name (see `exactpost list`), a problem file, or FILE.py:MODEL."
+ProblemArgument = Annotated[str, typer.Argument(metavar="PROBLEM", help=PROBLEM_HELP)]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="One seed, one result.")]
+Alpha = Annotated[float, typer.Option(metavar="P", help="How often a right sampler may fail.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The output folder. [default: in exactpost-out]")
+]
+Figures = Annotated[
+    list[VectorFormat] | None, typer.Option(help="Also save each figure in this format.")
+]
+
+
+def default_folder(name: str) -> Path:
+    from exactpost.comparisons.storage import file_names
+
+    return Path("exactpost-out", *file_names([name]))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Say on standard error which step is running: a spinner in a terminal, lines in a log."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(stderr=True)
+    if console.is_terminal:
+        with console.status("") as status:
+            yield lambda step: status.update(Text(printable(step)))
+    else:
+        yield lambda step: typer.echo(f"{printable(step)} ...", err=True)
+
+
+def finish(verdict: Verdict, folder: Path | None = None) -> NoReturn:
+    if folder is not None:
+        typer.echo(f"\nReport: {printable(str(folder / 'report.html'))}")
+    raise typer.Exit(_STATUS[verdict])

@@ -1,0 +1,55 @@
+"""`exactpost compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from exactpost.comparisons.cli import common
+from exactpost.errors import InputError
+
+
+def compare(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Draws; several files are chains.")
+    ],
+    exact: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=DIST",
+            help="A SciPy distribution, such as 'theta=beta(3, 9)'; may be repeated.",
+        ),
+    ] = None,
+    problem: Annotated[
+        str | None, typer.Option("--problem", metavar="PROBLEM", help=common.PROBLEM_HELP)
+    ] = None,
+    alpha: common.Alpha = 0.001,
+    figures: common.Figures = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a report here.")] = None,
+) -> None:
+    """Compare draws in files with an exact distribution."""
+    if bool(exact) == bool(problem):
+        raise InputError("give either --exact 'theta=beta(3, 9)' or --problem PROBLEM")
+    if figures and out is None:
+        raise InputError("--figures needs --out DIR")
+    from exactpost.comparisons import comparing
+    from exactpost.comparisons.problems.from_model import as_problem
+    from exactpost.comparisons.readers import read_draws
+    from exactpost.comparisons.readers.expressions import parse_exact
+
+    answer = parse_exact(exact) if exact else as_problem(problem).posterior()
+    result = comparing.compare(read_draws(files), answer, alpha)
+    typer.echo(str(result))
+    if out is not None:
+        from exactpost.comparisons.figures.gallery import of_draws
+        from exactpost.comparisons.output.folder import claim_folder
+        from exactpost.comparisons.output.saving import save
+
+        with claim_folder(out, "compare") as folder:
+            if {(out / name).resolve() for name in folder.ours()} & {f.resolve() for f in files}:
+                raise InputError(f"the draws in {out} would be replaced: use another --out")
+            title = ", ".join(file.name for file in files)
+            about = [f"Compared with {'; '.join(exact or [f'the posterior of {problem}'])}."]
+            pictures = list(of_draws(result, figures or ()))
+            save(folder, title, result, [("The draws", pictures)], about)
+    common.finish(result.verdict, out)

@@ -1,0 +1,65 @@
+"""A Result as strict JSON."""
+
+import json
+import platform
+from collections.abc import Mapping
+from importlib import metadata
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from exactpost.comparisons.result import Result
+
+FORMAT = 1
+_LIBRARIES = ("exactpost", "numpy", "scipy", "pymc", "pytensor", "nutpie", "arviz", "matplotlib")
+
+
+def library_versions() -> dict[str, str]:
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    versions = {name: library.version for name, library in found.items() if library}
+    return {"python": platform.python_version(), **versions}
+
+
+def as_record(result: Result) -> dict[str, Any]:
+    """The whole of result.json. The result's parts are its `engines`."""
+    exact, optimum, own = result.exact, result.optimum, _own(result)
+    engines = own.pop("parts")
+    return {
+        "format": FORMAT,
+        **own,
+        "versions": library_versions(),
+        "exact": exact and _fields(exact, "mean", "sd", "log_evidence"),
+        "mean_field": optimum and _fields(optimum, "mean", "sd", "loc", "scale", "space", "kl"),
+        "engines": engines,
+    }
+
+
+def write_json(path: Path, record: Mapping[str, Any]) -> None:
+    """A number that does not exist, or is infinite, is written as null."""
+    path.write_text(json.dumps(strict(record), indent=1, allow_nan=False) + "\n")
+
+
+def _own(result: Result) -> dict[str, Any]:
+    record = _fields(result, "verdict", "reason", "notes", "seed", "alpha", "mean", "sd")
+    record |= _fields(result, "draws_needed", "diagnostics")
+    if result.fit:
+        record["fit"] = _fields(result.fit, "loc", "scale", "loc_error", "scale_error", "distance")
+    record["checks"] = [vars(check) for check in result.checks]
+    record["parts"] = {name: _own(part) for name, part in result.parts.items()}
+    return record
+
+
+def _fields(holder: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(holder, name) for name in names}
+
+
+def strict(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return strict(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    return None if isinstance(value, float) and not isfinite(value) else value
