@@ -37,7 +37,7 @@ class Marginal(Protocol):
 def normal_scores(below: Array, above: Array) -> Array:
     """Standard normal quantiles of both tail probabilities, keeping the digits of the smaller."""
     depth = np.maximum(special.ndtri(np.minimum(below, above)), -LARGEST_SCORE)
-    return np.where(below < above, depth, -depth)
+    return np.asarray(np.where(below < above, depth, -depth))
 
 
 def scores_under(marginal: Marginal, values: Array, rng: np.random.Generator) -> Array:

@@ -4,7 +4,7 @@ The two arrays are uncorrelated but not independent. So marginals and covariance
 `Product`, and draws, density and scores go through the conditional distribution.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import stats
 from exactpost.analytic.distributions import roots
 from exactpost.analytic.distributions.gaussian import Gaussian
 from exactpost.analytic.distributions.product import SideBySide
+from exactpost.analytic.distributions.special import log_rising
 from exactpost.analytic.distributions.student_t import StudentT
 from exactpost.analytic.distributions.univariate import Univariate
 from exactpost.analytic.distributions.wishart import Wishart
@@ -45,6 +46,9 @@ class GaussianGamma(SideBySide):
         if self.as_variance:
             return location, Univariate("variance", stats.invgamma(self.shape, scale=self.rate))
         return location, Univariate("precision", stats.gamma(self.shape, scale=1 / self.rate))
+
+    def given(self, precision: float) -> Gaussian:
+        return replace(self.core, root=self.core.root * np.sqrt(precision))
 
     def _sd(self, values: Values) -> Array:
         sd = values["variance"] ** 0.5 if self.as_variance else values["precision"] ** -0.5
@@ -82,6 +86,12 @@ class GaussianGamma(SideBySide):
         return location | {name: self.marginal_scores(name, values[name], rng)}
 
 
+def wishart_mixture(name: str, loc: Array, variance: float, wishart: Wishart) -> StudentT:
+    """The marginal of N(loc, variance × precision⁻¹) under a Wishart precision."""
+    df = wishart.df - loc.shape[-1] + 1
+    return StudentT(name, loc, roots.root_of_factor(wishart.root.mT) * np.sqrt(df / variance), df)
+
+
 @dataclass(frozen=True, eq=False)
 class GaussianWishart(SideBySide):
     """A Wishart precision, and given it, N(loc, (count × precision)⁻¹)."""
@@ -94,13 +104,19 @@ class GaussianWishart(SideBySide):
 
     @cached_property
     def parts(self) -> tuple[Exact, ...]:
-        return self.student_t(self.location_name, 1 / self.count), self.wishart
+        location = wishart_mixture(self.location_name, self.loc, 1 / self.count, self.wishart)
+        return location, self.wishart
 
-    def student_t(self, name: str, variance: float) -> StudentT:
-        """The marginal of N(loc, variance × precision⁻¹)."""
-        df = self.wishart.df - self.loc.shape[-1] + 1
-        root = roots.root_of_factor(self.wishart.root.mT) * np.sqrt(df / variance)
-        return StudentT(name, self.loc, root, df)
+    def independence_kl(self, location_log_det: float | Array, root: Array) -> float:
+        """KL to this of an independent Gaussian and the best Wishart beside it, from their roots.
+
+        Only normalising constants are left, since that Wishart absorbs the rest.
+        """
+        size, df = len(self.loc), self.wishart.df
+        gaussian = location_log_det - size / 2 * (1 + np.log(2 * self.count))
+        grown = roots.log_det(root) - roots.log_det(self.wishart.root)
+        constant = log_rising((df - np.arange(size)) / 2, 0.5).sum()
+        return float(gaussian + roots.log_det(root) + df * grown - constant)
 
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
         half = self.wishart.sample_factors(size, rng)

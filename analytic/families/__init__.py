@@ -12,6 +12,20 @@ if TYPE_CHECKING:
 
 FAMILIES = {
     "gaussian-mean": "Gaussian with unknown mean and known covariance",
+    "gaussian-precision": "Gaussian with known mean and a Gamma prior on the precision",
+    "normal-gamma": "Gaussian with unknown mean and precision",
+    "wishart-precision": "multivariate Gaussian with known mean and a Wishart precision",
+    "normal-wishart": "multivariate Gaussian with unknown mean and precision",
+    "linear-regression": "linear regression with known noise",
+    "normal-inverse-gamma": "linear regression with unknown noise",
+    "gaussian-hierarchy": "group means around a common mean, with known scales",
+    "gaussian-process": "Gaussian-process regression with a fixed kernel",
+    "beta-binomial": "binomial or Bernoulli trials with a Beta prior",
+    "beta-negative-binomial": "negative binomial or geometric counts with a Beta prior",
+    "dirichlet-multinomial": "multinomial counts with a Dirichlet prior",
+    "gamma-poisson": "Poisson counts with exposures and a Gamma prior",
+    "gamma-rate": "Gamma or exponential waiting times with a Gamma prior on the rate",
+    "uniform-pareto": "uniform from zero, with a Pareto prior on the upper bound",
     "gaussian-target": "a Gaussian given outright, with no data",
 }
 

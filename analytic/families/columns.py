@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from exactpost.arrays import Array
+from exactpost.arrays import Array, Values
 from exactpost.errors import InputError
 
 # Beyond these, squares overflow and counts lose their last digit.
@@ -64,14 +64,9 @@ class Column:
             ) from None
         if not self.vector:
             return array if array.ndim else array[None]
-        if array.ndim < 2:
-            array = array.reshape((-1, width) if width == 1 or not array.size else (1, -1))
-        if array.shape[-1] != width:
-            raise InputError(
-                f"{self.name} has {array.shape[-1]} numbers in a row, "
-                f"but the prior and the known values are for {width}"
-            )
-        return array
+        if array.ndim < 2 and not array.size:
+            return array.reshape(0, width)
+        return array if array.ndim > 1 else array.reshape((-1, 1) if width == 1 else (1, -1))
 
     def check(self, values: Array) -> None:
         valid = self.domain.holds(values)
@@ -87,3 +82,12 @@ def require(valid: Array, complaint: str) -> None:
     """Refuse the first row that is not `valid`."""
     if np.count_nonzero(valid) < valid.size:
         raise RowError(tuple(map(int, np.unravel_index(valid.argmin(), valid.shape))), complaint)
+
+
+def single(inputs: Values, name: str, most: float = LARGEST) -> float:
+    """The input of a predictive that is of one observation only."""
+    if len(inputs[name]) != 1:
+        raise InputError(f"{name} must be one number, for one new observation")
+    if inputs[name][0] > most:
+        raise InputError(f"{name} of a new observation may be at most {most:,.0f}")
+    return float(inputs[name][0])

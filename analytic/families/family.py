@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from exactpost.analytic.exact import Exact
 from exactpost.analytic.families.columns import Column
-from exactpost.analytic.families.settings import numbers
+from exactpost.analytic.families.settings import MOST_DIMENSIONS, numbers
 from exactpost.analytic.mean_field.optimum import Optimum
 from exactpost.arrays import Array, Values
 from exactpost.errors import InputError
@@ -88,7 +88,10 @@ class Family(ABC):
 
     def predictive(self, **inputs: ArrayLike) -> Exact:
         """The distribution of a new `y`; for regressions, one for each row of the inputs."""
-        return self._predictive(self.checked_inputs(inputs))
+        checked = self.checked_inputs(inputs)
+        if not all(0 < len(values) <= MOST_DIMENSIONS for values in checked.values()):
+            raise InputError(f"a prediction takes 1 to {MOST_DIMENSIONS:,} rows of inputs")
+        return self._predictive(checked)
 
     def simulate(
         self, truth: Mapping[str, ArrayLike], rows: int, seed: Any, **inputs: ArrayLike
@@ -107,7 +110,7 @@ class Family(ABC):
     ) -> dict[str, Array]:
         """All columns as float arrays of equal length, with defaults filled in."""
         column = self.columns[0]
-        observed = column.rows(y, self.width)
+        observed = self._rows(column, y)
         rows = observed.shape[:-1] if column.vector else observed.shape
         if len(rows) != 1 + batch:
             axes = ["data set"] * batch + ["row"] + ["component"] * column.vector
@@ -124,7 +127,7 @@ class Family(ABC):
     ) -> dict[str, Array]:
         """The inputs of observations that are yet to be made."""
         if rows is None:
-            given = (c.rows(inputs[c.name], self.width) for c in self.columns if c.name in inputs)
+            given = (self._rows(c, inputs[c.name]) for c in self.columns if c.name in inputs)
             rows = max(map(len, given), default=1)
         checked = self._inputs(inputs, (rows,), None)
         self._check(checked)
@@ -144,6 +147,18 @@ class Family(ABC):
                 raise InputError(f"truth.{name} is impossible under the prior")
         return checked
 
+    def _rows(self, column: Column, given: ArrayLike) -> Array:
+        values = column.rows(given, self.width)
+        if column.vector and (found := values.shape[-1]) != self.width:
+            raise InputError(
+                f"{column.name} has {found} numbers in a row, where the prior is for {self.width}; "
+                f"{self._width_advice(found)}"
+            )
+        return values
+
+    def _width_advice(self, found: int) -> str:
+        return f"state the prior for {found}, or choose other columns"
+
     def _inputs(
         self, inputs: Mapping[str, ArrayLike], rows: tuple[int, ...], y: Array | None
     ) -> dict[str, Array]:
@@ -154,7 +169,7 @@ class Family(ABC):
                 given = self._defaults(rows[-1], y).get(column.name, None if rows[-1] else ())
             if given is None:
                 raise InputError(f"{column.name} is missing: give its value for each row")
-            values = column.rows(given, self.width)
+            values = self._rows(column, given)
             column.check(values)
             shape = (*rows, self.width) if column.vector else rows
             own = values.shape[: values.ndim - column.vector]

@@ -10,7 +10,7 @@ from exactpost.analytic.distributions.gaussian import Gaussian
 from exactpost.analytic.families import settings
 from exactpost.analytic.families.columns import Column
 from exactpost.analytic.families.least_squares import LOG_2PI, centred
-from exactpost.analytic.families.linear_gaussian import LinearGaussian, root_with_noise
+from exactpost.analytic.families.linear_gaussian import LinearGaussian
 from exactpost.analytic.mean_field.gaussian import gaussian_optimum
 from exactpost.analytic.mean_field.optimum import Optimum
 from exactpost.arrays import Array, Values
@@ -47,10 +47,11 @@ class GaussianMean(LinearGaussian):
     def optimum(self) -> Optimum:
         return gaussian_optimum(self.prior())
 
-    def _equations(self, data: Values) -> tuple[Array, Array]:
+    def _equations(self, data: Values) -> Array:
         gap, deviations = centred(data["y"].mT, self.loc)
-        design = deviations.shape[-1] ** 0.5 * self.noise_root
-        return design, roots.times(design, gap)
+        equations = np.empty((*gap.shape, self.width + 1))
+        equations[..., :-1], equations[..., -1] = self.noise_root, gap @ self.noise_root.T
+        return np.asarray(deviations.shape[-1] ** 0.5 * equations)
 
     def _log_likelihood(self, data: Values, parameters: Array) -> Any:
         white = self.noise_root @ np.subtract(data["y"].mT, parameters[..., None], order="C")
@@ -58,7 +59,7 @@ class GaussianMean(LinearGaussian):
         return white.shape[-1] * each - np.vecdot(white, white).sum(-1) / 2
 
     def _predictive(self, inputs: Values) -> Gaussian:
-        root = root_with_noise(roots.invert(self.root), roots.invert(self.noise_root))
+        root = roots.root_of_factor(np.hstack([*map(roots.invert, (self.root, self.noise_root))]))
         return Gaussian("y", self.loc, root)
 
     def _simulate(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from exactpost.analytic.distributions import roots
+from exactpost.analytic.distributions.special import log_rising
 from exactpost.arrays import Array
 
 LOG_2PI = float(np.log(2 * np.pi))
@@ -31,8 +32,8 @@ def stacked_root(root: Array, rows: Array) -> Array:
     return roots.root_of_rows(stack)
 
 
-def absorb(loc: Array, root: Array, design: Array, residual: Array) -> tuple[Array, Array, Array]:
-    """Condition N(loc, (rootᵀ root)⁻¹) on residual ~ N(design (θ - loc), I).
+def absorb(loc: Array, root: Array, equations: Array) -> tuple[Array, Array, Array]:
+    """Condition N(loc, (rootᵀ root)⁻¹) on rows [a, b] that each say b ~ N(a · (θ - loc), 1).
 
     Returns the new loc and root, and the least sum of squares, the prior's share included
     (Bierman 1977, the square-root information filter).
@@ -40,8 +41,17 @@ def absorb(loc: Array, root: Array, design: Array, residual: Array) -> tuple[Arr
     size = len(loc)
     padded = np.zeros((size + 1, size + 1))
     padded[:size, :size] = root
-    rows = np.empty((*residual.shape, size + 1))
-    rows[..., :size], rows[..., size] = design, residual
-    upper = stacked_root(padded, rows)
+    upper = stacked_root(padded, equations)
     new_root = upper[..., :size, :size]
     return loc + roots.solve(new_root, upper[..., :size, size]), new_root, upper[..., -1, -1] ** 2
+
+
+def log_scale_evidence(rows: int, shape: float, rate: float, new_rate: float | Array) -> Array:
+    """What integrating out a Gamma precision leaves of `rows` Gaussian errors."""
+    constant = log_rising(shape, rows / 2) - rows * LOG_2PI / 2
+    return np.asarray(constant - rows / 2 * np.log(new_rate) - shape * np.log(new_rate / rate))
+
+
+def root_with_noise(factor: Array, sd: float | Array) -> Array:
+    """The precision root of a Gaussian with this covariance factor, plus independent noise."""
+    return roots.root_of_factor(np.column_stack([factor, sd * np.eye(len(factor))]))

@@ -39,10 +39,10 @@ def number(name: str, value: Any, domain: Domain = POSITIVE) -> float:
     return float(array)
 
 
-def vector(name: str, value: Any, domain: Domain = REAL) -> Array:
+def vector(name: str, value: Any, domain: Domain = REAL, most: int = MOST_DIMENSIONS) -> Array:
     array = np.atleast_1d(numbers(name, value, domain))
-    if array.ndim > 1 or not 1 <= len(array) <= MOST_DIMENSIONS:
-        raise InputError(f"{name} must be a flat list of 1 to {MOST_DIMENSIONS:,} numbers")
+    if array.ndim > 1 or not 1 <= len(array) <= most:
+        raise InputError(f"{name} must be a flat list of 1 to {most:,} numbers")
     return array
 
 

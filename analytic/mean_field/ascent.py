@@ -6,13 +6,14 @@ from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import stats
 
 from exactpost.analytic.distributions import roots
 from exactpost.analytic.distributions.gaussian import Gaussian
 from exactpost.analytic.distributions.normal_scale import GaussianGamma, GaussianWishart
 from exactpost.analytic.distributions.partitioned import Partitioned
 from exactpost.analytic.distributions.product import Product
+from exactpost.analytic.distributions.special import log_rising
 from exactpost.analytic.distributions.univariate import Univariate
 from exactpost.analytic.exact import Exact
 from exactpost.analytic.mean_field.gaussian import kl_divergence
@@ -108,10 +109,7 @@ def _gaussian_gamma(
     blocks = blocks or [range(size)]
     shape = target.shape + size / 2
 
-    def given(precision: float) -> Gaussian:
-        return replace(core, root=core.root * np.sqrt(precision))
-
-    fit = _start(given(float(target.shape / target.rate)), start, blocks)
+    fit = _start(target.given(float(target.shape / target.rate)), start, blocks)
     while True:
         rate = float(target.rate + np.sum((core.root @ _spread(fit, core.loc)) ** 2) / 2)
         location = Partitioned(fit, {core.name: ()}) if target.scalar else fit
@@ -124,10 +122,10 @@ def _gaussian_gamma(
         kl = (
             roots.log_det(fit.root) - roots.log_det(core.root) - size / 2
             + size / 2 * np.log(rate) + target.shape * np.log(rate / target.rate)
-            - _log_rising(target.shape, size / 2)
+            - log_rising(target.shape, size / 2)
         )  # fmt: skip
         yield Product((location, spread), independent=True), float(kl)
-        fit = _sweep(fit, given(shape / rate), blocks)
+        fit = _sweep(fit, target.given(shape / rate), blocks)
 
 
 def _gaussian_wishart(
@@ -144,11 +142,7 @@ def _gaussian_wishart(
     while True:
         rows = np.sqrt(target.count) * _spread(fit, target.loc).T
         root = roots.root_of_rows(np.concatenate([exact.root, rows]))
-        kl = (
-            roots.log_det(fit.root) - size / 2 * (1 + np.log(2 * target.count))
-            + roots.log_det(root) + exact.df * (roots.log_det(root) - roots.log_det(exact.root))
-            - _log_rising((exact.df - np.arange(size)) / 2, 0.5).sum()
-        )  # fmt: skip
+        kl = target.independence_kl(roots.log_det(fit.root), root)
         spread = replace(exact, df=exact.df + 1, root=root)
         yield Product((fit, spread), independent=True), float(kl)
         fit = _sweep(fit, given(spread.df, root), blocks)
@@ -157,8 +151,3 @@ def _gaussian_wishart(
 def _spread(fit: Gaussian, centre: Array) -> Array:
     """A factor of the fit's second moment about `centre`."""
     return np.column_stack([fit.factor, fit.loc - centre])
-
-
-def _log_rising(start: float | Array, steps: float) -> Array:
-    """log Γ(start + steps) - log Γ(start)."""
-    return np.asarray(special.gammaln(steps) - special.betaln(start, steps))

@@ -1,5 +1,7 @@
 """Factorised approximations of a Gaussian, in closed form (Bishop 2006, section 10.1.2)."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -51,3 +53,11 @@ def gaussian_optimum(target: Gaussian, shapes: Shapes | None = None) -> Optimum:
         sd=scale,
         kl=kl_divergence(fit, target),
     )
+
+
+def linear_optimum(target: Gaussian, fitted: str, offset: float, basis: Array) -> Optimum:
+    """Where ADVI fits another variable, and the target is offset + basis × that one."""
+    loc = np.linalg.solve(basis, target.loc - offset)
+    inner = gaussian_optimum(Gaussian(fitted, loc, roots.root_of_rows(target.root @ basis)))
+    sd = np.linalg.norm(basis * inner.scale[fitted], axis=1)
+    return replace(inner, mean={target.name: target.loc}, sd={target.name: sd})

@@ -94,7 +94,7 @@ def _place_of(keyword: str) -> tuple[str, str]:
 
 def _settings(kind: type[Family], content: dict[str, Any]) -> dict[str, Any]:
     """The constructor's keywords: [known] as it stands, and [prior] with a prefix."""
-    stated = {}
+    stated: dict[str, Any] = {}
     places = [_place_of(keyword) for keyword in signature(kind).parameters]
     for table, prefix in (("known", ""), ("prior", "prior_")):
         allowed = [key for own, key in places if own == table]

@@ -10,12 +10,14 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from exactpost.arrays import Values
 
 
 def build_model(family: str, given: Mapping[str, Any], data: Values) -> pm.Model:
+    given = _in_double_precision(given)
     # Without `model=None` this would become part of any model that the caller has open.
     with pm.Model(model=None) as model:
         _twin(family).add_prior(given, data)
@@ -26,7 +28,15 @@ def build_model(family: str, given: Mapping[str, Any], data: Values) -> pm.Model
 
 def new_observation(family: str, model: pm.Model, given: Mapping[str, Any], inputs: Values) -> Any:
     """An unregistered random variable that depends on the model's own."""
-    return _twin(family).new_observation(model, given, inputs)
+    return _twin(family).new_observation(model, _in_double_precision(given), inputs)
+
+
+def _in_double_precision(given: Mapping[str, Any]) -> dict[str, Any]:
+    """PyTensor stores a Python number in the smallest type that holds it, and computes in that."""
+    return {
+        key: value if isinstance(value, str | bool) else np.asarray(value, float)
+        for key, value in given.items()
+    }
 
 
 def _twin(family: str) -> ModuleType:

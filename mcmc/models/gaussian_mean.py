@@ -13,6 +13,7 @@ from exactpost.mcmc.models.parts import (
     gaussian_prior,
     held,
     is_long,
+    mean_of_rows,
     vector,
 )
 
@@ -25,7 +26,7 @@ def add_likelihood(model: pm.Model, given: Given, data: Values) -> None:
     y = data["y"]
     noise = cov_factor(given, "", y.shape[1])
     if is_long(data):
-        mean = held("y_mean", y[0] + (y - y[0]).mean(0))
+        mean = held("y_mean", mean_of_rows(y))
         gaussian("y_mean", model["mu"], noise / np.sqrt(len(y)), observed=mean)
     else:
         gaussian("y", model["mu"], noise, observed=held("y", y))

@@ -21,7 +21,7 @@ def is_long(data: Values) -> bool:
 
 def held(name: str, values: ArrayLike, dtype: type = float) -> Any:
     """Observed values in a container, so that a compiled model can be given others."""
-    array = np.asarray(values, dtype)
+    array: Array = np.asarray(values, dtype)
     return pm.Data(f"{name}_observed", array, shape=array.shape)
 
 
@@ -60,3 +60,28 @@ def gaussian(name: str, mean: Any, factor: Array, stretch: Any = 1.0, **options:
 def gaussian_prior(name: str, given: Given) -> Any:
     mean = vector(given["prior_mean"])
     return gaussian(name, mean, cov_factor(given, "prior_", len(mean)))
+
+
+def observe_squares(errors: Array, df: int, precision: Any) -> None:
+    """The sum of squares of Gaussian errors, which is a scaled chi-square."""
+    # Zero, from constant data, lies outside the Gamma's support.
+    squares = np.maximum(errors @ errors, np.finfo(float).tiny)
+    pm.Gamma("y_squares", df / 2, precision / 2, observed=held("y_squares", squares))
+
+
+def mean_of_rows(y: Array) -> Array:
+    """Shifted by the first row, since NumPy sums down a column without compensation."""
+    return np.asarray(y[0] + (y - y[0]).mean(0))
+
+
+def design(given: Given, x: Array) -> Array:
+    return np.column_stack([np.ones(len(x)), x]) if given["intercept"] else x
+
+
+def observe_by_group(means: Any, group: Array, y: Array, sd: Array) -> None:
+    """y ~ N(means[group], sd²); for long data, each group's weighted mean."""
+    if len(y) > MOST_RAW_ROWS:
+        group, place = np.unique(group, return_inverse=True)
+        weights = np.bincount(place, sd**-2)
+        y, sd = np.bincount(place, y / sd**2) / weights, weights**-0.5
+    pm.Normal("y", means[group], sd, observed=held("y", y))

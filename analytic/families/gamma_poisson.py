@@ -1,0 +1,41 @@
+"""y ~ Poisson(rate × exposure), rate ~ Gamma (Gelman et al. 2013, section 2.6)."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from exactpost.analytic.distributions.univariate import Univariate
+from exactpost.analytic.families.columns import (
+    COUNT,
+    LARGEST_COUNT,
+    POSITIVE,
+    Column,
+    require,
+    single,
+)
+from exactpost.analytic.families.count_densities import log_poisson
+from exactpost.analytic.families.gamma_prior import GammaPrior
+from exactpost.arrays import Array, Values
+
+
+class GammaPoisson(GammaPrior):
+    columns = (Column("y", COUNT), Column("exposure", POSITIVE, default=1))
+    parameter = "rate"
+
+    def _gains(self, data: Values) -> tuple[Any, Any]:
+        return data["y"].sum(-1), data["exposure"].sum(-1)
+
+    def _log_likelihood(self, data: Values, parameter: Array) -> Any:
+        return log_poisson(data["y"], parameter[..., None] * data["exposure"]).sum(-1)
+
+    def _predictive(self, inputs: Values) -> Univariate:
+        exposure = single(inputs, "exposure")
+        return Univariate("y", stats.nbinom(self.shape, self.rate / (self.rate + exposure)))
+
+    def _simulate(
+        self, truth: Values, inputs: Values, rows: int, random: np.random.RandomState
+    ) -> Array:
+        mean = truth["rate"] * inputs["exposure"]
+        require(mean < LARGEST_COUNT, "the rate is too high to draw counts at")
+        return random.poisson(mean)

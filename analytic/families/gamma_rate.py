@@ -1,0 +1,43 @@
+"""y ~ Gamma(shape, rate), rate ~ Gamma; a shape of 1 is the exponential (Fink 1997)."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from exactpost.analytic.distributions.univariate import Univariate
+from exactpost.analytic.families import settings
+from exactpost.analytic.families.columns import NOT_NEGATIVE, Column, require
+from exactpost.analytic.families.count_densities import log_gamma
+from exactpost.analytic.families.gamma_prior import GammaPrior
+from exactpost.arrays import Array, Values
+
+
+class GammaRate(GammaPrior):
+    columns = (Column("y", NOT_NEGATIVE),)
+    parameter = "rate"
+
+    def __init__(self, *, prior_shape: float, prior_rate: float, shape: float = 1) -> None:
+        super().__init__(prior_shape=prior_shape, prior_rate=prior_rate)
+        self.known_shape = settings.number("shape", shape)
+
+    def _check(self, data: Values) -> None:
+        if "y" in data and self.known_shape != 1:
+            require(data["y"] > 0, "y is 0, which only a shape of 1 allows")
+
+    def _gains(self, data: Values) -> tuple[Any, Any]:
+        return data["y"].shape[-1] * self.known_shape, data["y"].sum(-1)
+
+    def _log_likelihood(self, data: Values, parameter: Array) -> Any:
+        y = data["y"]
+        if self.known_shape == 1:
+            return y.shape[-1] * np.log(parameter) - parameter * y.sum(-1)
+        return log_gamma(y, self.known_shape, parameter[..., None]).sum(-1)
+
+    def _predictive(self, inputs: Values) -> Univariate:
+        return Univariate("y", stats.betaprime(self.known_shape, self.shape, scale=self.rate))
+
+    def _simulate(
+        self, truth: Values, inputs: Values, rows: int, random: np.random.RandomState
+    ) -> Array:
+        return np.asarray(random.standard_gamma(self.known_shape, rows) / truth["rate"])

@@ -1,0 +1,61 @@
+"""y ~ N(x · beta, noise_sd²), beta ~ N(prior_mean, prior_cov) (Bishop 2006, section 3.3)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactpost.analytic.distributions import roots
+from exactpost.analytic.distributions.gaussian import Gaussian
+from exactpost.analytic.families import settings
+from exactpost.analytic.families.least_squares import root_with_noise
+from exactpost.analytic.families.linear_gaussian import LinearGaussian, log_normal
+from exactpost.analytic.families.regression import Regression
+from exactpost.analytic.mean_field.gaussian import gaussian_optimum
+from exactpost.analytic.mean_field.optimum import Optimum
+from exactpost.arrays import Array, Values
+
+
+class LinearRegression(Regression, LinearGaussian):
+    def __init__(
+        self,
+        *,
+        noise_sd: float,
+        prior_mean: ArrayLike,
+        prior_cov: ArrayLike | None = None,
+        prior_precision: ArrayLike | None = None,
+        prior_sd: ArrayLike | None = None,
+        intercept: bool = True,
+    ) -> None:
+        super().__init__(prior_mean, intercept)
+        self.noise_sd = settings.number("noise_sd", noise_sd)
+        self.root = settings.precision_root(
+            len(self.loc), prior_cov=prior_cov, prior_precision=prior_precision, prior_sd=prior_sd
+        )
+
+    def prior(self) -> Gaussian:
+        return Gaussian("beta", self.loc, self.root)
+
+    def optimum(self) -> Optimum:
+        return gaussian_optimum(self.prior())
+
+    def _equations(self, data: Values) -> Array:
+        equations = self._residual_rows(data)
+        equations /= self.noise_sd
+        return equations
+
+    def _log_likelihood(self, data: Values, parameters: Array) -> Any:
+        return log_normal(data["y"] - self._fitted(data["x"], parameters), self.noise_sd)
+
+    def _predictive(self, inputs: Values) -> Gaussian:
+        factor = self._design(inputs["x"]) @ roots.invert(self.root)
+        return Gaussian(
+            "y", self._fitted(inputs["x"], self.loc), root_with_noise(factor, self.noise_sd)
+        )
+
+    def _simulate(
+        self, truth: Values, inputs: Values, rows: int, random: np.random.RandomState
+    ) -> Array:
+        return self._fitted(inputs["x"], truth["beta"]) + self.noise_sd * random.standard_normal(
+            rows
+        )
