@@ -1,0 +1,1 @@
+"""Posteriors that are Gaussian given a few other dimensions, which are integrated numerically."""

@@ -1,0 +1,72 @@
+"""Turning `Rows` and their factors into dense arrays."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from exactpost.analytic.quadrature.integrand import Rows
+from exactpost.arrays import Array
+
+
+def values(rows: Rows, factors: Array, unknowns: Array) -> Array:
+    return np.asarray((rows.matrix @ (factors[:, rows.slots] * unknowns[:, rows.columns]).T).T)
+
+
+class Stack:
+    """Rows as dense matrices shaped (point, row, unknown)."""
+
+    def __init__(self, parts: list[Rows], width: int, least_height: int) -> None:
+        entries = sparse.block_diag([np.zeros((0, 0)), *(x.matrix for x in parts)], format="coo")
+        columns = np.concatenate([np.zeros(0, int), *(x.columns for x in parts)])
+        self.slots = np.concatenate([np.zeros(0, int), *(x.slots for x in parts)])
+        self.height, self.width = max(entries.shape[0], least_height), width
+        cells = entries.row.astype(np.int64) * width + columns[entries.col]
+        self.cells, inverse = np.unique(cells, return_inverse=True)
+        self.matrix = sparse.csr_array(
+            (entries.data, (inverse, entries.col)), shape=(len(self.cells), len(columns))
+        )
+
+    def __call__(self, factors: Array) -> Array:
+        dense = np.zeros((len(factors), self.height * self.width))
+        dense[:, self.cells] = (self.matrix @ factors.T[self.slots]).T
+        return dense.reshape(len(factors), self.height, self.width)
+
+
+class Gram:
+    """leftᵀ right as dense matrices, at a cost that does not grow with the rows."""
+
+    def __init__(self, left: Rows, right: Rows, width: int) -> None:
+        entries = _cross(left.matrix, right.matrix).tocoo()
+        slots = 1 + int(right.slots.max(initial=0))
+        pairs, pair = np.unique(
+            left.slots[entries.row] * slots + right.slots[entries.col], return_inverse=True
+        )
+        self.left, self.right = np.divmod(pairs, slots)
+        self.cells, cell = np.unique(
+            left.columns[entries.row] * width + right.columns[entries.col], return_inverse=True
+        )
+        self.matrix = sparse.csr_array(
+            (entries.data, (cell, pair)), shape=(len(self.cells), len(pairs))
+        )
+        self.entries, self.width = entries.nnz, width
+
+    def is_active(self, factors: Array) -> bool:
+        return bool((np.abs(self._pairs(factors)) > 0).any())
+
+    def add_to(self, gram: Array, factors: Array) -> None:
+        gram.reshape(len(gram), -1)[:, self.cells] += (self.matrix @ self._pairs(factors).T).T
+
+    def weighted(self, factors: Array, weights: Array) -> Array:
+        gram = np.zeros(self.width**2)
+        gram[self.cells] = self.matrix @ (weights @ self._pairs(factors))
+        return gram.reshape(self.width, self.width)
+
+    def _pairs(self, factors: Array) -> Array:
+        return np.asarray(factors[:, self.left] * factors[:, self.right])
+
+
+def _cross(left: Any, right: Any) -> Any:
+    if left.nnz > 0.1 * np.prod(left.shape) and right.nnz > 0.1 * np.prod(right.shape):
+        return sparse.csr_array(left.toarray().T @ right.toarray())
+    return left.T @ right

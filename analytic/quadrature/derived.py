@@ -1,0 +1,117 @@
+"""Moments of quantities other than the free variables: by quadrature if affine, else by draws."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from exactpost.analytic.quadrature.block import EPSILON
+from exactpost.analytic.quadrature.integrand import Quantity
+from exactpost.analytic.quadrature.integration import TOLERANCE, Integral
+from exactpost.analytic.quadrature.moments import Moments, moments
+from exactpost.arrays import Array
+
+# Past this many multiplications, a tall quantity goes through the covariance of its features.
+_DIRECT, _MOST_FEATURES = 1e9, 4000
+_TAIL_DRAWS = 400
+
+
+class Estimate(NamedTuple):
+    """`error` is in sds: a bound under quadrature, a standard error by draws."""
+
+    mean: Array
+    sd: Array
+    error: float
+
+
+def by_quadrature(integral: Integral, quantity: Quantity) -> Estimate | None:
+    """None where the lattice does not resolve it."""
+    matrix, columns, _ = quantity.rows
+    size = integral.block.size if (columns < integral.block.size).any() else 1
+    direct = matrix.shape[0] * size * len(integral.lattice.index) < _DIRECT
+    if direct or quantity.logged or matrix.shape[0] < 2 * len(columns):
+        found = _summed(integral, quantity)
+        mean, sd, rounding = found.mean, found.sd, 0.0
+    elif len(columns) <= _MOST_FEATURES:
+        identity = sparse.eye_array(len(columns), format="csr")
+        features = Quantity(quantity.rows._replace(matrix=identity), quantity.factors, (), False)
+        found = _summed(integral, features)
+        spread = covariance(integral, [features], found)
+        rows = np.array_split(np.arange(matrix.shape[0]), 1 + matrix.shape[0] // 2000)
+        variance = np.concatenate([(matrix[x] * (matrix[x] @ spread)).sum(axis=1) for x in rows])
+        mean, sd = matrix @ found.mean, np.sqrt(variance)
+        rounding = EPSILON * np.max(
+            (abs(matrix) @ found.sd) ** 2 / variance, where=variance > 0, initial=0
+        )
+    else:
+        return None
+    error = integral.credit * found.changes.max(initial=0) + found.cut.max(initial=0) + rounding
+    return Estimate(mean, sd, max(error, integral.error)) if error < TOLERANCE else None
+
+
+def covariance(integral: Integral, quantities: list[Quantity], known: Moments) -> Array:
+    """Of all their components, by the law of total covariance. `known` has their means and sds."""
+    lattice = integral.lattice
+    logged = np.concatenate([np.full(x.rows.matrix.shape[0], x.logged) for x in quantities])
+    held = _matter(integral)
+    weights, total, start = lattice.weights[held], np.zeros((len(logged),) * 2), 0
+    for given in integral.block.given(
+        lattice.points[held], width=len(logged) * (1 + logged.any() * len(logged))
+    ):
+        share = np.sqrt(weights[start : start + len(given.points)])[:, None]
+        start += len(share)
+        means, parts = zip(*map(given.spread, quantities), strict=True)
+        size = max(x.shape[2] for x in parts)
+        roots = np.hstack([x if x.shape[2] else np.zeros((*x.shape[:2], size)) for x in parts])
+        mean = np.hstack(means)
+        if logged.any():
+            # Stein's lemma, and the log-normal's covariance.
+            inner = roots @ roots.mT
+            mean = np.where(logged, np.exp(mean + np.diagonal(inner, axis1=1, axis2=2) / 2), mean)
+            slopes = share * np.where(logged, mean, 1)
+            inner = np.where(logged & logged[:, None], np.expm1(inner), inner)
+            total += (slopes[:, :, None] * inner * slopes[:, None]).sum(axis=0)
+        else:
+            flat = (roots * share[:, :, None]).transpose(1, 0, 2).reshape(len(logged), -1)
+            total += flat @ flat.T
+        gaps = share * (mean - known.mean)
+        total += gaps.T @ gaps
+    exists = np.isfinite(known.sd)
+    return np.where(exists & exists[:, None], total, np.nan)
+
+
+def _matter(integral: Integral) -> Array:
+    """The nodes that show in the mass or in the variance of a free variable."""
+    lattice, known = integral.lattice, integral.moments
+    sizes = np.nan_to_num(((lattice.loc - known.mean) ** 2 + lattice.scale**2) / known.sd**2)
+    return np.asarray(lattice.log_weights + np.log1p(sizes.max(axis=1)) > -32)
+
+
+def _summed(integral: Integral, quantity: Quantity) -> Moments:
+    lattice, (matrix, columns, _) = integral.lattice, quantity.rows
+    height = max(matrix.shape)
+    chunks = (x.moments(quantity) for x in integral.block.given(lattice.points, height))
+    best = next(integral.block.given(lattice.points[None, lattice.log_weights.argmax()]))
+    logged = np.full(matrix.shape[0], quantity.logged)
+    return moments(lattice, chunks, logged, best.moments(quantity)[0][0])
+
+
+def by_draws(function: Callable[[Array], Array], batches: Iterable[Array]) -> Estimate:
+    """Hill's estimate of the tail index (Hill 1975) says which moments exist."""
+    count, centre, sums, largest = 0, None, 0.0, None
+    for batch in batches:
+        found = function(batch)
+        centre = np.median(found, axis=0) if centre is None else centre
+        gaps = found - centre
+        count, sums = count + len(gaps), sums + np.array([(gaps**k).sum(axis=0) for k in (1, 2, 4)])
+        sizes = np.abs(gaps) if largest is None else np.vstack([largest, np.abs(gaps)])
+        largest = np.partition(sizes, max(len(sizes) - _TAIL_DRAWS, 0), axis=0)[-_TAIL_DRAWS:]
+    assert largest is not None
+    first, second, fourth = np.asarray(sums) / count
+    tail = np.sort(largest, axis=0)[-min(_TAIL_DRAWS, count // 20) :]
+    heaviness = np.where(tail[0] > 0, np.log(tail / tail[0]).mean(axis=0), 0)
+    sd = np.where(heaviness < 0.43, np.sqrt(second - first**2), np.nan)
+    relative = np.sqrt(np.maximum(fourth / second**2 - 1, 4)) / 2
+    error = np.max(relative, where=sd > 0, initial=1) / np.sqrt(count)
+    return Estimate(np.where(heaviness < 0.85, centre + first, np.nan), sd, float(error))

@@ -1,0 +1,75 @@
+"""What is integrated: a log density that is quadratic in a block, given the rest.
+
+A *point* is a value of the rest: its discrete components, then its continuous ones, unconstrained.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from exactpost.arrays import Array, Shape
+
+
+class Function(Protocol):
+    """Maps an array shaped (point, input) to one shaped (point, output)."""
+
+    @property
+    def seconds(self) -> float:
+        """Roughly what one point costs."""
+
+    def __call__(self, points: Array, /) -> Array: ...
+
+
+class Rows(NamedTuple):
+    """The vector `matrix @ (factors[slots] * [*block, 1][columns])`, with a sparse `matrix`."""
+
+    matrix: Any
+    columns: Array
+    slots: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """An array that is affine in the block or, where `logged`, whose logarithm is."""
+
+    rows: Rows
+    factors: Function
+    shape: Shape
+    logged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Integrand:
+    """log p = linear - ½ Σ |squares|² + Σ left · right, over the pairs in `products`.
+
+    factors: those of all these rows, at each point.
+    states: every value of the discrete components. Those marked in `tail_states` stand for values
+        that are not listed, and must carry no weight.
+    start: a value of the continuous components from which to search.
+    limits: how far from zero each of them can be followed before float64 gives out.
+    switches: piecewise constant functions that change wherever log p jumps or bends.
+    crossings: the same for places where it may have a narrow peak.
+    proper: whether the integral is known to be finite for almost all data.
+    """
+
+    block_labels: list[str]
+    rest_labels: list[str]
+    factors: Function
+    linear: Rows
+    squares: list[Rows]
+    products: list[tuple[Rows, Rows]]
+    states: Array
+    tail_states: Array
+    start: Array
+    limits: Array
+    switches: Function
+    crossings: Function
+    proper: bool
+
+    @property
+    def axis_labels(self) -> list[str]:
+        return self.rest_labels[self.states.shape[1] :]
+
+
+def listed(labels: list[str]) -> str:
+    """The variables to which these components belong."""
+    return ", ".join(dict.fromkeys(label.partition("[")[0] for label in labels))

@@ -1,0 +1,196 @@
+"""The nodes of a product rule that carry weight, found by flooding outwards from the modes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from math import prod
+
+import numpy as np
+from scipy import special
+
+from exactpost.analytic.quadrature.axes import Axis
+from exactpost.analytic.quadrature.block import Block
+from exactpost.analytic.quadrature.integrand import Quantity
+from exactpost.arrays import Array
+
+
+class OverBudget(Exception):
+    """The lattice needs more nodes than it may have."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """An index is a state, then a node on each axis. Its place is shear @ nodes.
+
+    `shear` is unit lower triangular, so conditioning on earlier axes means the same either way.
+    """
+
+    states: Array
+    axes: tuple[Axis, ...]
+    shear: Array
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        return (len(self.states), *(axis.count for axis in self.axes))
+
+    def keys(self, index: Array) -> Array:
+        return np.asarray(np.ravel_multi_index(tuple(index.T), self.extent))
+
+    def index(self, keys: Array) -> Array:
+        return np.column_stack(np.unravel_index(keys, self.extent))
+
+    def nodes(self, index: Array) -> Array:
+        places = [axis.places[index[:, 1 + k]] for k, axis in enumerate(self.axes)]
+        return np.reshape(places, (len(self.axes), len(index))).T
+
+    def points(self, state: Array, nodes: Array) -> Array:
+        return np.column_stack([self.states[state], nodes @ self.shear.T])
+
+    def unsheared(self, places: Array) -> Array:
+        return np.asarray(places @ np.linalg.inv(self.shear).T)
+
+    def log_volumes(self, index: Array) -> Array:
+        logs = np.zeros(len(index))
+        for k, axis in enumerate(self.axes):
+            logs += (axis.log_jacobians + np.log(axis.weights[0]))[index[:, 1 + k]]
+        return logs
+
+    def neighbours(self, index: Array) -> Array:
+        """Keys shaped (node, direction), with -1 past the end of an axis."""
+        keys, found = self.keys(index), np.empty((len(index), 2 * len(self.axes)), np.int64)
+        for k, axis in enumerate(self.axes):
+            stride = prod(self.extent[2 + k :])
+            found[:, 2 * k] = np.where(index[:, 1 + k] > 0, keys - stride, -1)
+            found[:, 2 * k + 1] = np.where(index[:, 1 + k] < axis.count - 1, keys + stride, -1)
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """Nodes in the order of their keys. `loc` and `scale` are of the tracked quantities at each."""
+
+    frame: Frame
+    index: Array
+    log_density: Array
+    noise: Array
+    loc: Array
+    scale: Array
+
+    @cached_property
+    def points(self) -> Array:
+        return self.frame.points(self.index[:, 0], self.frame.nodes(self.index))
+
+    @cached_property
+    def log_masses(self) -> Array:
+        known = np.where(np.isnan(self.log_density), -np.inf, self.log_density)
+        return np.asarray(known + self.frame.log_volumes(self.index))
+
+    @cached_property
+    def log_total(self) -> float:
+        return float(special.logsumexp(self.log_masses))
+
+    @cached_property
+    def log_weights(self) -> Array:
+        return self.log_masses - self.log_total
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.asarray(np.exp(self.log_weights))
+
+    @cached_property
+    def open_sides(self) -> Array:
+        """For each node and direction, whether the density beyond it is not known."""
+        known = self.frame.keys(self.index[~np.isnan(self.log_density)])
+        return ~_among(self.frame.neighbours(self.index), known)
+
+    @cached_property
+    def subsets(self) -> list[tuple[int, ...]]:
+        axes = range(len(self.frame.axes))
+        return [subset for size in axes for subset in combinations(axes, size + 1)]
+
+    def contrasts(self, coarser: int = 1) -> Array:
+        """Multiples of the weights that turn a sum into its change under coarser rules.
+
+        There is a row for each subset of axes, since a thin diagonal ridge shows in no single one.
+        """
+        changes = [
+            ((axis.weights[coarser] - axis.weights[coarser - 1]) / axis.weights[0])[
+                self.index[:, 1 + k]
+            ]
+            for k, axis in enumerate(self.frame.axes)
+        ]
+        rows = [np.prod([changes[k] for k in subset], axis=0) for subset in self.subsets]
+        return np.reshape(rows, (len(rows), len(self.index)))
+
+    def __getitem__(self, which: Array) -> "Lattice":
+        arrays = self.index, self.log_density, self.noise, self.loc, self.scale
+        return Lattice(self.frame, *(x[which] for x in arrays))
+
+    def finer(self, which: list[int]) -> "Lattice":
+        """The same nodes, on axes with room for more between them."""
+        axes, index = list(self.frame.axes), self.index.copy()
+        for k in which:
+            axes[k], numbers = axes[k].finer()
+            index[:, 1 + k] = numbers[index[:, 1 + k]]
+        return replace(self, frame=replace(self.frame, axes=tuple(axes)), index=index)
+
+
+@dataclass(frozen=True, eq=False)
+class Flood:
+    """Adds the neighbours of every node that matters, to the mass or to any moment.
+
+    A node matters if its share is above exp(-depth). `logged` marks the tracked components whose
+    `loc` and `scale` are those of a logarithm.
+    """
+
+    block: Block
+    tracked: list[Quantity]
+    logged: Array
+    depth: float
+    most_nodes: int
+
+    def evaluate(self, frame: Frame, keys: Array) -> Lattice:
+        index = frame.index(keys)
+        parts = []
+        for given in self.block.given(frame.points(index[:, 0], frame.nodes(index))):
+            locs, scales = zip(*map(given.moments, self.tracked), strict=True)
+            parts.append((given.log_density, given.noise, np.hstack(locs), np.hstack(scales)))
+        return Lattice(frame, index, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def __call__(self, lattice: Lattice) -> Lattice:
+        frame, waves = lattice.frame, [lattice]
+        top = lattice.log_masses.argmax()
+        centre = np.where(self.logged, 0, lattice.loc[top])
+        seen, totals = np.sort(frame.keys(lattice.index)), np.array(-np.inf)
+        while True:
+            wave = waves[-1]
+            shares = self._log_shares(wave, centre)
+            # The largest share so far stands in for the total, which errs towards more nodes.
+            totals = np.maximum(totals, shares.max(axis=0))
+            keys = np.unique(
+                frame.neighbours(wave.index[(shares > totals - self.depth).any(axis=1)])
+            )
+            keys = keys[(keys >= 0) & ~_among(keys, seen)]
+            if not keys.size:
+                break
+            if len(seen) + len(keys) > self.most_nodes:
+                raise OverBudget
+            seen = np.insert(seen, np.searchsorted(seen, keys), keys)
+            waves.append(self.evaluate(frame, keys))
+        arrays = zip(
+            *((x.index, x.log_density, x.noise, x.loc, x.scale) for x in waves), strict=True
+        )
+        whole = Lattice(frame, *map(np.concatenate, arrays))
+        return whole[np.argsort(frame.keys(whole.index))]
+
+    def _log_shares(self, wave: Lattice, centre: Array) -> Array:
+        first = np.log(np.hypot(wave.loc - centre, wave.scale))
+        second = 2 * first
+        loc, variance = wave.loc[:, self.logged], wave.scale[:, self.logged] ** 2
+        first[:, self.logged], second[:, self.logged] = loc + variance / 2, 2 * (loc + variance)
+        shares = np.column_stack([np.zeros(len(first)), first, second]) + wave.log_masses[:, None]
+        return np.where(np.isfinite(shares), shares, -np.inf)
+
+
+def _among(keys: Array, ordered: Array) -> Array:
+    return np.asarray(ordered[np.searchsorted(ordered, keys).clip(max=len(ordered) - 1)] == keys)

@@ -1,0 +1,184 @@
+"""Finding every mode that carries weight, by climbing from many places at once."""
+
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+
+from exactpost.analytic.quadrature.block import Block
+from exactpost.arrays import Array
+
+_SEARCH_SECONDS = 0.5
+_PROBE = 0.25
+_STRIDES = np.array([0.25, 1, 3, 12])
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """Best first. The columns of a `basis` are about one sd long, and uncorrelated."""
+
+    state: Array
+    place: Array
+    basis: Array
+    height: Array
+
+    @property
+    def log_mass(self) -> Array:
+        return np.asarray(self.height + np.linalg.slogdet(self.basis)[1])
+
+    @property
+    def sd(self) -> Array:
+        return np.asarray(np.linalg.norm(self.basis, axis=2))
+
+    def __getitem__(self, which: Array | slice) -> "Modes":
+        return Modes(self.state[which], self.place[which], self.basis[which], self.height[which])
+
+
+def heights(block: Block, state: Array, places: Array) -> Array:
+    """The log density at places shaped (*state.shape, ..., axis), with -inf for the unknown."""
+    state = state.reshape(state.shape + (1,) * (places.ndim - 1 - state.ndim))
+    states = block.integrand.states[np.broadcast_to(state, places.shape[:-1]).ravel()]
+    found = block.log_density(np.column_stack([states, places.reshape(len(states), -1)]))
+    return np.where(np.isfinite(found), found, -np.inf).reshape(places.shape[:-1])
+
+
+def first_modes(block: Block) -> Modes:
+    """Climb from the start, and from the best of a scatter around it at each of many scales."""
+    integrand = block.integrand
+    states, dimensions = np.arange(len(integrand.states)), len(integrand.start)
+    allowance = _allowance(block) / len(states)
+    scales = np.array([0, 2, 8, 0.5, 40, 300, 1e4, 1e8])[: int(np.clip(allowance / 40, 2, 8))]
+    repeats = int(np.clip(allowance / (400 * len(scales)), 1, 4 * dimensions or 1))
+    tries = int(np.clip(allowance / (8 * len(scales) * repeats), 4, 16))
+    scatter = np.random.default_rng(0).uniform(-1, 1, (len(scales), repeats, tries, dimensions))
+    reach = np.minimum(scales[:, None, None, None], np.where(integrand.limits < 1e3, 20, np.inf))
+    places = (integrand.start + reach * scatter).reshape(len(scales) * repeats, tries, dimensions)
+    found = heights(block, states, np.broadcast_to(places, (len(states), *places.shape)))
+    best = places[np.arange(len(places)), found.argmax(axis=2)]
+    return climb(
+        block, np.repeat(states, len(places)), best.reshape(found[..., 0].size, dimensions)
+    )
+
+
+def more_modes(block: Block, known: Modes, landmarks: list[Array]) -> Modes:
+    """Climb from each peak on lines through the known modes, and from the model's landmarks."""
+    integrand, allowance = block.integrand, _allowance(block)
+    dimensions = len(integrand.start)
+    if not dimensions:
+        return known
+    rng = np.random.default_rng(0)
+    bases = known[: int(np.clip(allowance / 20_000, 1, 4))] if len(known.state) else None
+    count = int(np.clip(allowance / 50, 16, 2000))
+    states, places = [known.state], [known.place]
+    for k, axis in product(range(len(bases.state) if bases else 1), range(dimensions)):
+        state, base = (bases.state[k], bases.place[k]) if bases else (np.array(0), integrand.start)
+        width, limit = bases.sd[k, axis] if bases else 1.0, integrand.limits[axis]
+        steps = np.sinh(np.linspace(-1, 1, count) * (12 if count > 100 else 5))
+        line = np.r_[base[axis] + width * steps, integrand.start[axis] + steps / 3]
+        line = np.unique(np.r_[line, landmarks[axis][: 4 * count]].clip(-limit, limit))
+        points = np.tile(base, (len(line), 1))
+        points[:, axis] = line
+        found = np.pad(heights(block, np.array(state), points), 1, constant_values=-np.inf)
+        peaks = np.flatnonzero((found[1:-1] > found[:-2]) & (found[1:-1] >= found[2:]))
+        peaks = peaks[np.argsort(-found[1:-1][peaks])][: max(2, count // 20)]
+        states.append(np.full(len(peaks), state))
+        places.append(points[peaks])
+    if dimensions > 1 and allowance > 5000:
+        options = [
+            np.unique(np.r_[x, known.place[:1, k], integrand.start[k]])
+            for k, x in enumerate(landmarks)
+        ]
+        corners = np.unique(np.column_stack([rng.choice(x, 2 * count) for x in options]), axis=0)
+        state = known.state[0] if bases else np.array(0)
+        best = np.argsort(-heights(block, np.array(state), corners))[: count // 40]
+        states.append(np.full(len(best), state))
+        places.append(corners[best])
+    return climb(block, np.concatenate(states), np.concatenate(places), known.basis)
+
+
+def climb(block: Block, state: Array, place: Array, known_bases: Array | None = None) -> Modes:
+    """Newton's method by finite differences, in a basis that it adapts, moving only uphill."""
+    count, dimensions = place.shape
+    place, height = place.copy(), heights(block, state, place)
+    basis = np.eye(dimensions) * (0.1 + 1e-6 * np.abs(place))[:, None]
+    if known_bases is not None:
+        basis[: len(known_bases)] = known_bases
+    kept = np.isfinite(height)
+    calm = np.full(count, 0 if dimensions else 99)
+    for _ in range(150):
+        kept[kept] = ~_duplicates(Modes(state, place, basis, height)[kept])
+        at = np.flatnonzero(kept & (calm < 12))
+        if not at.size:
+            break
+        moved, stretch = _step(block, Modes(state, place, basis, height)[at])
+        settled = (np.abs(np.log(stretch)) < 0.3).all(axis=1)
+        gained = moved.height - height[at] > 1e-2 + 1e-12 * np.abs(height[at])
+        calm[at] = np.where(gained, 0, calm[at] + np.where(settled, 12, 0 if _ < 30 else 1))
+        place[at], basis[at], height[at] = moved.place, moved.basis, moved.height
+    found = Modes(state, place, basis, height)[kept]
+    return found[np.argsort(-found.log_mass, kind="stable")]
+
+
+def _step(block: Block, modes: Modes) -> tuple[Modes, Array]:
+    count, dimensions = modes.place.shape
+    pairs = list(combinations(range(dimensions), 2))
+    units = np.eye(dimensions)
+    directions = np.array([*units, *(units[i] + units[j] for i, j in pairs)])
+    probes = modes.place[:, None] + _PROBE * np.vstack([directions, -directions]) @ modes.basis.mT
+    probed = heights(block, modes.state, probes)
+    # Far down a steep wall, differences at the true scale would be lost in rounding.
+    rises = (probed - modes.height[:, None]) / np.maximum(1, 1e-6 * np.abs(modes.height))[:, None]
+    ahead, behind = np.split(rises, 2, axis=1)
+    # A hard edge is treated as a mirror.
+    ahead, behind = (
+        np.where(np.isfinite(a), a, -np.abs(b)) for a, b in ((ahead, behind), (behind, ahead))
+    )
+    ahead, behind = ahead.clip(-1e100, 1e100), behind.clip(-1e100, 1e100)
+    slope = (ahead - behind)[:, :dimensions] / (2 * _PROBE)
+    bends = -(ahead + behind) / _PROBE**2
+    curvature = bends[:, :dimensions, None] * units
+    for k, (i, j) in enumerate(pairs):
+        mixed = (bends[:, dimensions + k] - bends[:, i] - bends[:, j]) / 2
+        curvature[:, i, j] = curvature[:, j, i] = mixed
+    sizes, axes = np.linalg.eigh(curvature)
+    along = np.einsum("bij,bi->bj", axes, slope)
+    sizes = np.maximum(np.abs(sizes), 1e-12)
+    newton = np.einsum("bij,bj->bi", modes.basis @ axes, (along / sizes).clip(-1e4, 1e4))
+    limits = block.integrand.limits
+    jumps = (modes.place[:, None] + _STRIDES[:, None] * newton[:, None]).clip(-limits, limits)
+    places = np.concatenate([modes.place[:, None], jumps, probes], axis=1)
+    found = np.column_stack([modes.height, heights(block, modes.state, jumps), probed])
+    found[(np.abs(places) > limits).any(axis=2)] = -np.inf
+    best = np.arange(count), found.argmax(axis=1)
+    stretch = (sizes**-0.5).clip(1 / 16, 4)
+    basis = modes.basis @ (axes * stretch[:, None]) @ axes.mT
+    return Modes(
+        modes.state, places[best], _within_reach(basis, places[best], limits), found[best]
+    ), stretch
+
+
+def _within_reach(basis: Array, place: Array, limits: Array) -> Array:
+    """No wider than the limits, and no narrower or thinner than float64 can resolve."""
+    lengths = np.linalg.norm(basis, axis=2)
+    wanted = lengths.clip(1e-14 * np.abs(place) + 1e-100, limits / 30)
+    axes, sizes, _ = np.linalg.svd(basis / lengths[:, :, None])
+    return np.asarray(wanted[:, :, None] * axes * np.maximum(sizes, 1e-12)[:, None])
+
+
+def _duplicates(modes: Modes) -> Array:
+    """Which have come so close to a higher one, by the scale of both, that they will join it."""
+    order = np.lexsort((-modes.height, modes.state))
+    ranked, found = modes[order], np.zeros(len(order), bool)
+    inverse = np.linalg.inv(ranked.basis)
+    for lag in range(1, np.bincount(modes.state, minlength=1).max()):
+        gap = (ranked.place[lag:] - ranked.place[:-lag])[:, :, None]
+        distance = np.maximum(
+            *(np.abs(x @ gap).sum(axis=(1, 2)) for x in (inverse[lag:], inverse[:-lag]))
+        )
+        found[order[lag:]] |= (ranked.state[lag:] == ranked.state[:-lag]) & (distance < 0.5)
+    return found
+
+
+def _allowance(block: Block) -> float:
+    """About how many points a search may try."""
+    return _SEARCH_SECONDS / block.seconds

@@ -1,0 +1,89 @@
+"""Means and sds over a lattice, with their errors, and NaN for those that do not exist."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from exactpost.analytic.quadrature.block import EPSILON
+from exactpost.analytic.quadrature.lattice import Lattice
+from exactpost.arrays import Array
+
+# A moment with this much of itself at the end of the known range is infinite or out of reach.
+_UNFINISHED = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Errors are in sds for a mean and relative for an sd, whichever is worse.
+
+    `changes` is how far each component moves under each of the lattice's contrasts, and `cut` is
+    what the ends of the range may have cut off.
+    """
+
+    mean: Array
+    sd: Array
+    changes: Array
+    cut: Array
+
+
+def moments(
+    lattice: Lattice, chunks: Iterable[tuple[Array, Array]], logged: Array, centre: Array
+) -> Moments:
+    """From the mean and sd of each component at each node, given in the lattice's order.
+
+    Where `logged`, those are of its logarithm. `centre` is any typical value of the means.
+    """
+    centre = np.where(logged, np.exp(centre), centre)
+    edge = lattice.open_sides.any(axis=1)
+    rows = np.vstack([np.ones(len(edge)), edge, lattice.contrasts()])
+    first, second, sizes = (np.zeros((n, len(centre))) for n in (len(rows), len(rows), 2))
+    start = 0
+    for loc, scale in chunks:
+        at = np.arange(start, start + len(loc))
+        start += len(loc)
+        held = np.isfinite(lattice.log_weights[at])
+        at, loc, scale = at[held], loc[held], scale[held]
+        # Half of each weight goes inside the square, so that far tails neither overflow nor vanish.
+        log_root = lattice.log_weights[at, None] / 2
+        root = np.exp(log_root)
+        gap, width = _product(root, loc - centre), _product(root, scale)
+        variance = scale[:, logged] ** 2
+        gap[:, logged] = np.exp(log_root + loc[:, logged] + variance / 2) - root * centre[logged]
+        width[:, logged] = np.exp(log_root + loc[:, logged] + variance) * np.sqrt(
+            -np.expm1(-variance)
+        )
+        first += (rows[:, at] * root.T) @ gap
+        second += rows[:, at] @ (gap**2 + width**2)
+        sizes += (rows[:2, at] * root.T) @ (np.abs(gap) + np.where(logged, 0, width))
+    mass = rows @ lattice.weights
+    shift = first[0]
+    variance = np.maximum(second[0] - shift**2, 0)
+    cuts = np.array([sizes[1] / sizes[0], second[1] / second[0]]) * tail_multiple(lattice)
+    constant = (second[0] == 0) | (np.sqrt(second[0]) < 4 * EPSILON * np.abs(centre))
+    has_mean = (cuts[0] < _UNFINISHED) | constant
+    has_sd = has_mean & (cuts[1] < _UNFINISHED) | constant
+    unit = np.where(has_sd, np.sqrt(variance), sizes[0])
+    mean_changes = np.abs(first - mass[:, None] * shift) / unit
+    sd_changes = np.abs(second - 2 * shift * first + mass[:, None] * (shift**2 - variance)) / (
+        2 * variance
+    )
+    changes = np.maximum(np.where(has_mean, mean_changes, 0), np.where(has_sd, sd_changes, 0))[2:]
+    # No rule can place a mean between two floats.
+    changes = np.where(constant, 0, np.maximum(changes - EPSILON * np.abs(centre) / unit, 0))
+    cut = np.where(constant, 0, np.where(has_sd, cuts.max(axis=0), np.where(has_mean, cuts[0], 0)))
+    return Moments(
+        np.where(has_mean, centre + shift, np.nan),
+        np.where(has_sd, np.sqrt(variance), np.nan),
+        np.nan_to_num(changes),
+        cut,
+    )
+
+
+def tail_multiple(lattice: Lattice) -> float:
+    """About how many times its last node's worth a falling tail has beyond that node."""
+    return float(2 ** max((axis.level for axis in lattice.frame.axes), default=0))
+
+
+def _product(weight: Array, value: Array) -> Array:
+    return np.where(weight > 0, weight * value, 0)

@@ -1,0 +1,88 @@
+"""Stacks of triangular matrices, and the compression of tall matrices into them."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from exactpost.arrays import Array
+
+# Up to this size, a loop over rows for a whole stack beats one LAPACK call for each matrix.
+_SMALL = 16
+
+
+def solve(roots: Array, right: Array, transposed: bool = False) -> Array:
+    """R⁻¹ b, or R⁻ᵀ b, for upper triangular R and vectors b."""
+    size = roots.shape[-1]
+    if size > _SMALL:
+        return np.array(
+            [
+                lapack.dtrtrs(root.T, b, lower=1, trans=int(not transposed))[0]
+                for root, b in zip(roots, right, strict=True)
+            ]
+        ).reshape(right.shape)
+    matrices, found = roots.mT if transposed else roots, np.zeros(right.shape)
+    for row in range(size) if transposed else reversed(range(size)):
+        known = np.einsum("bi,bi->b", matrices[:, row], found)
+        found[:, row] = (right[:, row] - known) / matrices[:, row, row]
+    return found
+
+
+def invert(roots: Array) -> Array:
+    size, found = roots.shape[-1], np.zeros(roots.shape)
+    if size > _SMALL:
+        for root, inverse in zip(roots, found, strict=True):
+            inverse[:] = lapack.dtrtri(root.T, lower=1)[0].T
+        return found
+    for row in reversed(range(size)):
+        known = np.einsum("bi,bij->bj", roots[:, row, row + 1 :], found[:, row + 1 :])
+        found[:, row] = (np.eye(size)[row] - known) / roots[:, row, row, None]
+    return found
+
+
+def cholesky(matrices: Array) -> Array:
+    """Upper factors, and NaN where there is none."""
+    if matrices.shape[-1] <= _SMALL:
+        roots = np.zeros(matrices.shape)
+        for row in range(matrices.shape[-1]):
+            known = np.einsum("bi,bij->bj", roots[:, :row, row], roots[:, :row, row:])
+            left = matrices[:, row, row:] - known
+            roots[:, row, row:] = left / np.sqrt(left[:, :1])
+        return roots
+    roots = np.empty(matrices.shape)
+    for matrix, root in zip(matrices, roots, strict=True):
+        lower, failed = lapack.dpotrf(matrix.T, lower=1)
+        root[:] = np.nan if failed else lower.T
+    return roots
+
+
+def compressed(matrix: Any) -> Any:
+    """A sparse matrix R with |R f| = |matrix f| for all f, and at most as many rows as columns.
+
+    Rows that share their rarest column are reduced together by QR, so that grouped data cost
+    about as much as their nonzero entries.
+    """
+    width = matrix.shape[1]
+    matrix = matrix[np.flatnonzero(np.diff(matrix.indptr))]
+    batch = 256
+    while matrix.shape[0] > width:
+        rarity = np.argsort(np.argsort(np.bincount(matrix.indices, minlength=width), kind="stable"))
+        matrix = matrix[np.argsort(np.minimum.reduceat(rarity[matrix.indices], matrix.indptr[:-1]))]
+        batch = max(4 * batch, 4 * int(np.diff(matrix.indptr).max()))
+        edges = [*range(0, matrix.shape[0], batch), matrix.shape[0]]
+        matrix = sparse.vstack([_reduced(matrix[a:b]) for a, b in pairwise(edges)], format="csr")
+        matrix = matrix[np.flatnonzero(np.diff(matrix.indptr))]
+    return matrix
+
+
+def _reduced(matrix: Any) -> Any:
+    used, counts = np.unique(matrix.indices, return_counts=True)
+    if len(used) >= matrix.shape[0]:
+        return matrix
+    used = used[np.argsort(counts, kind="stable")]
+    root = sparse.csr_array(np.linalg.qr(matrix[:, used].toarray(), mode="r"))
+    return sparse.csr_array(
+        (root.data, used[root.indices], root.indptr), shape=(len(used), matrix.shape[1])
+    )
