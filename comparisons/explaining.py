@@ -198,9 +198,9 @@ def _towards_a_bound(judged: Judged, evidence: Evidence) -> bool:
     return bool(abs(judged.check.found - end) < abs(judged.check.expected - end))
 
 
-def _moments_mislead(judged: list[Judged]) -> bool:
+def _heavy_tailed(judged: list[Judged]) -> list[str]:
     sds = [one.check for one in judged if one.check.statistic == "sd"]
-    return any(not check.error < check.bound * check.expected / 2 for check in sds if check.found)
+    return [c.parameter for c in sds if c.found and not c.error < c.bound * c.expected / 2]
 
 
 def caveats(judged: list[Judged], evidence: Evidence) -> Iterator[str]:
@@ -223,10 +223,10 @@ def caveats(judged: list[Judged], evidence: Evidence) -> Iterator[str]:
             f"The dependence of {listed(list(labels[scores.blurred]))} on the other parameters "
             "went unchecked: it is finer than the digits that the draws were stored with."
         )
-    if _moments_mislead(judged):
+    if heavy := _heavy_tailed(judged):
         yield (
-            "The tails are heavy or the exact moments do not exist, so tests and bounds are for "
-            "the draws' normal scores, and the draws' own moments may be far off by chance."
+            f"The tails of {listed(heavy)} are heavy, so the draws' own moments may be far off by "
+            "chance. The tests and bounds are for their normal scores."
         )
     if draws.kind == "particles" and evidence.averager.chains == 1:
         yield "One population cannot show how much its particles share; several runs can."

@@ -113,9 +113,11 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
 
 
 def _replay_command(item: pytest.Item) -> str:
+    from os.path import relpath
     from shlex import join
 
-    words = ["pytest", item.config.cwd_relative_nodeid(item.nodeid)]
+    path = relpath(item.path, item.config.invocation_params.dir)
+    words = ["pytest", f"{path}::{item.nodeid.partition('::')[2]}"]
     if "exactpost_seed" in getattr(item, "fixturenames", ()):
         words.append(f"--exactpost-seed={item.config.stash[_SEED]}")
     if _SHARE in item.stash:

@@ -43,7 +43,11 @@ class _Component:
         parts = []
         for piece in pieces:
             whole = getattr(self.marginal, method)(piece.reshape(-1, *[1] * len(self.shape)))
-            parts.append(np.broadcast_to(whole, (len(piece), *self.shape))[:, *self.index])
+            parts.append(
+                np.moveaxis(np.broadcast_to(whole, (len(piece), *self.shape)), 0, -1)[
+                    self.index
+                ].copy()
+            )
         return np.concatenate(parts).reshape(x.shape)
 
 

@@ -129,7 +129,7 @@ def _sd(index: Array, variance: Array, times: Times, averager: Averager, alpha: 
 def _divergence(share: Array, mass: Array) -> Array:
     """Half the binomial deviance of one draw."""
     share = share.clip(0, 1)
-    return np.maximum(special.rel_entr(share, mass) + special.rel_entr(1 - share, 1 - mass), 0)
+    return np.asarray(special.rel_entr(share, mass) + special.rel_entr(1 - share, 1 - mass)).clip(0)
 
 
 def _share(inside: Array, mass: Array, floor: Array, averager: Averager) -> Findings:

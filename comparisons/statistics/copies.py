@@ -52,6 +52,8 @@ def lockstep_factor(columns: Array) -> float:
     if columns.shape[1] < 2 or columns.shape[2] < 20:
         return 1.0
     steps = np.sign(np.diff(columns, axis=2))
+    # A chain that is not reversible may rise more often than it falls.
+    steps -= steps.mean((1, 2), keepdims=True)
     alone = (steps**2).sum((0, 1))
     across = (steps.sum(1) ** 2).sum(0) - alone
     # Successive steps of a chain are correlated, which at most doubles the variance of this sum.

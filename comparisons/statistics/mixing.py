@@ -50,4 +50,4 @@ def warm_up_length(z: Array) -> int:
     away = np.abs(energy - late.mean())
     if away[0] <= max(7 * late.std(ddof=1), 0.1 * late.mean()):
         return 0
-    return size * int(np.argmax(away < 2 * late.std(ddof=1)) or _SEGMENTS // 2)
+    return int(size * (np.argmax(away < 2 * late.std(ddof=1)) or _SEGMENTS // 2))

@@ -64,7 +64,9 @@ def score(values: Values, exact: Exact, roundings: dict[str, Rounding]) -> Score
     shapes = exact.shapes
     total, size = len(next(iter(values.values()))), sum(map(prod, shapes.values()))
     masses = {
-        name: roundings[name].central_mass(exact.marginal(name)) if name in roundings else 0.0
+        name: roundings[name].central_mass(exact.marginal(name))
+        if name in roundings
+        else np.zeros(())
         for name in shapes
     }
     varies = each_component(exact, exact.sd) != 0

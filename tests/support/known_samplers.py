@@ -126,6 +126,12 @@ def _cycle(rng, period=5.0, damping=0.9):
     return signal.lfilter([1], [1, -turn], shocks, axis=1).real
 
 
+def _sawtooth(rng):
+    """A right chain that rises far more often than it falls."""
+    turns = rng.random((RUN[0], 1)) + np.cumsum(rng.uniform(0, 0.5, RUN), axis=1)
+    return special.ndtri(turns % 1)
+
+
 def _shared_scale(rng):
     """Normal marginals and no correlation, but the two tend to be large together."""
     x = ar1(rng, 0, (*RUN, 2))
@@ -183,6 +189,7 @@ SOUND = {
     "independent": (NORMAL, ar1),
     "antithetic": (NORMAL, lambda rng: ar1(rng, -0.6)),
     "spiralling": (NORMAL, lambda rng: _cycle(rng, damping=0.7)),
+    "sawtooth": (NORMAL, _sawtooth),
     "one chain": (NORMAL, lambda rng: ar1(rng, 0.4, (1, 4000))),
     "500 short chains": (NORMAL, lambda rng: ar1(rng, 0.7, (500, 20))),
     "one draw a chain": (NORMAL, lambda rng: ar1(rng, 0, (3000, 1))),
