@@ -18,18 +18,18 @@ def as_text(result: Result) -> str:
 
 
 def _section(section: Section) -> str:
-    blocks = [_wrapped(section.headline)]
+    blocks = [wrapped(section.headline)]
     if section.table:
         blocks.append(_table(section.table))
-    ending = [_wrapped(note, "- ") for note in section.notes]
+    ending = [wrapped(note, "- ") for note in section.notes]
     if section.footer:
-        ending.append(_wrapped(f"({section.footer})"))
+        ending.append(wrapped(f"({section.footer})"))
     if ending:
         blocks.append("\n".join(ending))
     return ("\n\n" if section.table else "\n").join(blocks)
 
 
-def _wrapped(text: str, bullet: str = "") -> str:
+def wrapped(text: str, bullet: str = "") -> str:
     return textwrap.fill(
         printable(text),
         _WIDTH,
