@@ -1,0 +1,112 @@
+"""`exactpost suite`."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from exactpost.comparisons.cli import common
+from exactpost.comparisons.problems import problem_names
+from exactpost.comparisons.result import Verdict
+from exactpost.comparisons.suite.settings import (
+    DEFAULT_ENGINES,
+    DEFAULT_PROBLEMS,
+    Machines,
+    Settings,
+)
+from exactpost.errors import EngineError, InputError
+from exactpost.mcmc.engines import ENGINES, find_engine
+
+_ALL = "all"
+_INTERRUPTED = 130
+_GO_ON = "The finished cells are saved, and the same command goes on from there."
+
+
+def suite(
+    engine: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="A built-in engine, FILE.py:FUNCTION, or all; may be repeated. "
+            f"[default: {', '.join(DEFAULT_ENGINES)}]",
+        ),
+    ] = None,
+    problem: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--problem",
+            metavar="PROBLEM",
+            help="A built-in problem, a problem file, FILE.py:MODEL, or all; may be repeated. "
+            f"[default: {len(DEFAULT_PROBLEMS)} of the built-in ones]",
+        ),
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="An earlier run: fail only for what has become worse."),
+    ] = None,
+    out: common.Out = None,
+    seed: common.Seed = Settings.seed,
+    alpha: Annotated[
+        float, typer.Option(metavar="P", help="How often a whole run of right engines may fail.")
+    ] = Settings.alpha,
+    draws: Annotated[
+        int, typer.Option(metavar="N", help="Of each chain, at first.")
+    ] = Settings.draws,
+    tune: Annotated[int, typer.Option(metavar="N", help="Steps before them.")] = Settings.tune,
+    max_draws: Annotated[
+        int, typer.Option(metavar="N", help="An inconclusive cell draws more, up to this.")
+    ] = Settings.max_draws,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="For each cell.")
+    ] = Machines.timeout,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Local processes. [default: one a core]")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
+    ] = None,
+) -> None:
+    """Check many engines on many problems, and compare with an earlier run."""
+    from exactpost.comparisons.output.folder import REPORT
+    from exactpost.comparisons.suite.running import run_suite
+    from exactpost.comparisons.suite.summary import as_text
+
+    folder = out or common.default_folder("suite")
+    engines = [name for asked in engine or DEFAULT_ENGINES for name in _engines(asked)]
+    problems = [
+        name
+        for asked in problem or DEFAULT_PROBLEMS
+        for name in (problem_names() if asked == _ALL else [asked])
+    ]
+    settings = Settings(seed, alpha, draws, tune, max_draws)
+    try:
+        done = run_suite(
+            problems, engines, folder, settings, Machines(workers, scheduler, timeout), baseline
+        )
+    except KeyboardInterrupt:
+        typer.echo(f"Stopped. {_GO_ON}", err=True)
+        raise typer.Exit(_INTERRUPTED) from None
+    except OSError as error:
+        raise OSError(f"{error}. {_GO_ON}") from error
+
+    if done.resumed:
+        typer.echo(
+            f"{done.resumed} of {len(done.cells)} cells were taken from an earlier run.", err=True
+        )
+    typer.echo(f"\n{as_text(done, shutil.get_terminal_size((120, 0)).columns)}")
+    if done.verdict == "crashed":
+        raise EngineError(f"not every cell ran; {folder / REPORT} has the tracebacks")
+    common.finish(Verdict(done.verdict), folder)
+
+
+def _engines(asked: str) -> list[str]:
+    if asked != _ALL:
+        return [asked]
+    installed = []
+    for name in ENGINES:
+        try:
+            installed.append(find_engine(name).name)
+        except InputError as missing:
+            typer.echo(f"Left out: {missing}", err=True)
+    return installed

@@ -1,0 +1,1 @@
+"""Every engine on every problem, and what has changed since an earlier run."""

@@ -1,0 +1,137 @@
+"""The problems and engines of a run, as jobs that can travel to any worker."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from exactpost.comparisons.engines import as_engine
+from exactpost.comparisons.jobs import Job, Outcome, run_jobs, seed_for
+from exactpost.comparisons.problems.from_model import as_problem
+from exactpost.comparisons.problems.problem import Problem
+from exactpost.comparisons.suite.details import CELLS
+from exactpost.comparisons.suite.measuring import run_cell
+from exactpost.comparisons.suite.results import Cell, Status, cell_key
+from exactpost.comparisons.suite.settings import Machines, Settings
+from exactpost.errors import InputError
+from exactpost.mcmc.engines import ENGINES
+from exactpost.mcmc.quiet import quiet
+
+# cloudpickle tags each class that it sends by value with a random number.
+_RANDOM_TAG = re.compile(rb"\x8c\x20[0-9a-f]{32}\x94")
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A problem or an engine, pickled with its data or its code."""
+
+    pickled: bytes
+    digest: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of one engine on one problem. `settings` has its own seed and share of alpha."""
+
+    key: str
+    problem: str
+    engine: str
+    settings: Settings
+
+    def repeated(self, number: int) -> "Run":
+        key = f"{self.key}, repeat {number + 1}"
+        settings = replace(self.settings, seed=seed_for(self.settings.seed, key))
+        return replace(self, key=key, settings=settings)
+
+
+class Grid:
+    """Loads everything at once, so that bad input is refused before any cell has run."""
+
+    def __init__(self, problems: Iterable[Any], engines: Iterable[Any]) -> None:
+        self.problems = _packed(problems, as_problem, "problems")
+        self.engines = _packed(engines, as_engine, "engines")
+
+    def runs(self, settings: Settings) -> list[Run]:
+        share = settings.alpha / (len(self.problems) * len(self.engines))
+        pairs = [(problem, engine) for problem in self.problems for engine in self.engines]
+        keys = [cell_key(*pair) for pair in pairs]
+        return [
+            Run(key, *pair, replace(settings, seed=seed_for(settings.seed, key), alpha=share))
+            for key, pair in zip(keys, pairs, strict=True)
+        ]
+
+    def carry_out(
+        self, runs: Sequence[Run], machines: Machines, out: Path, title: str, detailed: bool
+    ) -> Iterator[tuple[Cell, Outcome]]:
+        by_key = {run.key: run for run in runs}
+
+        def describe(outcome: Outcome) -> str | None:
+            if outcome.resumed or not detailed:
+                return None
+            verdict = _cell(by_key[outcome.key], outcome).verdict
+            return f"{outcome.key}: {verdict} ({outcome.seconds:.1f} s)"
+
+        jobs = [self._job(run, detailed) for run in runs]
+        outcomes = run_jobs(
+            jobs, folder=out / CELLS, title=title, describe=describe, **vars(machines)
+        )
+        with closing(outcomes):
+            for outcome in outcomes:
+                yield _cell(by_key[outcome.key], outcome), outcome
+
+    def _job(self, run: Run, detailed: bool) -> Job:
+        problem, engine = self.problems[run.problem], self.engines[run.engine]
+        return Job(
+            run.key,
+            partial(run_cell, problem.pickled, engine.pickled, run.settings, detailed),
+            inputs=[problem.digest, engine.digest, vars(run.settings)],
+            group=run.problem,
+        )
+
+
+def _packed(asked: Iterable[Any], load: Callable[[Any], Any], what: str) -> dict[str, Packed]:
+    packed: dict[str, Packed] = {}
+    for one in dict.fromkeys(asked):
+        loaded = load(one)
+        # Without its folder, so that a baseline from another checkout knows it.
+        name = re.split(r"[/\\]", loaded.name)[-1]
+        if name in packed:
+            raise InputError(f"two {what} are named {name!r}; rename one")
+        try:
+            pickled = cloudpickle.dumps(loaded)
+        except Exception as error:
+            raise InputError(
+                f"{name} cannot be sent to a worker ({error}); "
+                "create that object inside the function, not at the top of its file"
+            ) from error
+        if isinstance(loaded, Problem):
+            with quiet():
+                loaded.posterior()  # refuses a model that has no exact answer
+        packed[name] = Packed(pickled, hashlib.sha256(_RANDOM_TAG.sub(b"", pickled)).hexdigest())
+    if not packed:
+        raise InputError(f"the suite needs some {what}")
+    return packed
+
+
+def _cell(run: Run, outcome: Outcome) -> Cell:
+    if outcome.status == "done":
+        return Cell(run.problem, run.engine, seed=run.settings.seed, **outcome.value["cell"])
+    # A user's engine is mostly refused for draws of the wrong shape, which must not go unnoticed.
+    excused = outcome.status == "refused" and run.engine in ENGINES
+    verdict: Status = "timed out" if outcome.status == "timed out" else "crashed"
+    reason = outcome.error.removeprefix("EngineError: ")
+    return Cell(
+        run.problem,
+        run.engine,
+        "n/a" if excused else verdict,
+        f"{reason[:1].upper()}{reason[1:]}." if outcome.status != "refused" else f"{reason}.",
+        run.settings.seed,
+        seconds=outcome.seconds,
+        traceback=outcome.detail,
+    )

@@ -1,0 +1,34 @@
+"""What a run of the suite is asked to do. Loads no numerical library."""
+
+from dataclasses import dataclass
+
+from exactpost.errors import InputError
+
+DEFAULT_ENGINES = ("nuts", "advi", "fullrank-advi")
+DEFAULT_PROBLEMS = ("gaussian-mean", "mean-field")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that the results depend on. `alpha` is for the whole run, and lengths for each chain."""
+
+    seed: int = 0
+    alpha: float = 0.001
+    draws: int = 1000
+    tune: int = 1000
+    max_draws: int = 32_000
+
+    def __post_init__(self) -> None:
+        if not 0 < self.alpha < 0.5:
+            raise InputError(f"alpha must lie between 0 and 0.5, not {self.alpha}")
+        if self.draws < 1 or self.tune < 0:
+            raise InputError("draws must be at least 1, and tune at least 0")
+
+
+@dataclass(frozen=True)
+class Machines:
+    """Where the cells run, and for how many seconds each may. This changes no result."""
+
+    workers: int | None = None
+    scheduler: str | None = None
+    timeout: float = 900
