@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 from numpy.typing import ArrayLike
+from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
 
 from exactpost.arrays import Array, flatten, unflatten
@@ -29,8 +30,9 @@ class LogDensity:
             raise InputError(f"{names} is discrete and has no gradient: use the engine nuts")
         self.model = model
         with uncompiled():
-            self._point = model.initial_point(0)
-        start = {rv.name: self._point[model.rvs_to_values[rv].name] for rv in model.free_RVs}
+            self._initial_point = make_initial_point_fn(model=model, return_transformed=True)
+        self._point = self._initial_point(0)
+        start = self._by_variable(self._point)
         #: The unconstrained shape of each free variable.
         self.shapes = {name: value.shape for name, value in start.items()}
         self.start = flatten(start, self.shapes).astype(float)
@@ -73,6 +75,17 @@ class LogDensity:
         """The unconstrained piece of each free variable."""
         return unflatten(vector, self.shapes)
 
+    def follow_data(self) -> bool:
+        """Move `start` to suit the model's present data. False if that has changed `shapes`."""
+        start = self._by_variable(self._initial_point(0))
+        if any(value.shape != self.shapes[name] for name, value in start.items()):
+            return False
+        self.start = flatten(start, self.shapes).astype(float)
+        return True
+
+    def _by_variable(self, point: dict[str, Array]) -> dict[str, Array]:
+        return {rv.name: point[self.model.rvs_to_values[rv].name] for rv in self.model.free_RVs}
+
     def _of_one_vector(self, outputs: Sequence[Any]) -> tuple[Any, list[Any]]:
         values = [self.model.rvs_to_values[rv] for rv in self.model.free_RVs]
         joined, vector = join_nonshared_inputs(self._point, outputs, values)
@@ -108,13 +121,15 @@ def count_observed(model: pm.Model) -> int:
 
 
 def density_of(model: pm.Model) -> LogDensity:
-    """The model's `LogDensity`, compiled once for all the engines that run on it."""
-    data = tuple(
-        hash(np.asarray(variable.get_value(borrow=True)).tobytes())
-        for variable in [*model.data_vars, *model.dim_lengths.values()]
-        if hasattr(variable, "get_value")
-    )
-    return _density(model, (len(model.named_vars), data))
+    """The model's `LogDensity`, compiled once for all engines and all data of one shape.
+
+    The compiled functions read the model's data containers, so only the start has to follow them.
+    """
+    shapes = tuple(np.shape(variable.get_value(borrow=True)) for variable in model.data_vars)
+    state = len(model.named_vars), shapes
+    if not _density(model, state).follow_data():
+        _density.cache_clear()
+    return _density(model, state)
 
 
 @lru_cache(maxsize=2)

@@ -3,6 +3,8 @@
 PyTensor keeps that function on disk, whereas nutpie's own compilation takes seconds every time.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,25 +18,33 @@ from exactpost.mcmc.density import LogDensity, density_of
 from exactpost.mcmc.engine import Output, Request
 from exactpost.mcmc.engines import pymc_nuts
 
+TARGET_ACCEPT = 0.9
+
 
 def run(model: pm.Model, request: Request) -> Output:
     if model.discrete_value_vars:
         return pymc_nuts.run(model, request)  # PyMC pairs NUTS with steps for discrete variables.
     density = density_of(model)
+    output = sample(_for_nutpie(density), request, ["position"], target_accept=TARGET_ACCEPT)
+    return replace(output, draws=density.constrain(output.draws["position"], request.names))
+
+
+def sample(compiled: Any, request: Request, columns: Sequence[str], **options: Any) -> Output:
+    """Run nutpie on one of its own models. Each column is shaped (chain, draw, component)."""
     sampler = nutpie.sample(
-        _for_nutpie(density),
+        compiled,
         draws=request.draws,
         tune=request.tune,
         chains=request.chains,
         seed=request.seed,
-        target_accept=0.9,
         cores=1,  # A PyTensor function is not thread-safe.
         progress_bar=False,
         return_raw_trace=True,
         blocking=False,  # When it blocks, nutpie swallows Ctrl-C and returns short chains.
+        **options,
     )
     try:
-        positions, statistics = sampler.wait().get_arrow_trace()
+        draws, statistics = sampler.wait().get_arrow_trace()
     except KeyboardInterrupt:
         sampler.cancel()
         raise
@@ -44,7 +54,7 @@ def run(model: pm.Model, request: Request) -> Output:
         return np.stack(rows)[:, -request.draws :]
 
     return Output(
-        density.constrain(kept(positions, "position"), request.names),
+        {column: kept(draws, column) for column in columns},
         divergences=int(kept(statistics, "diverging").sum()),
         gradients=int(kept(statistics, "n_steps").sum()),
     )

@@ -1,0 +1,46 @@
+"""What a calibration measures of each quantity, and the Result that holds it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from exactpost.comparisons.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from exactpost.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """One statistic of several quantities, with the fields of a `Check`."""
+
+    gap: "Array"
+    bound: "Array"
+    p_value: "Array"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration(Result):
+    """`ranks` counts, for each quantity, the fits with 0, 1, 2, ... kept draws below the truth.
+
+    `band_alpha` is the share of alpha of each quantity's ECDF band. `simulations_needed` is about
+    how many in all would decide an inconclusive result, if more would.
+    """
+
+    ranks: Mapping[str, "Array"] = field(default_factory=dict)
+    band_alpha: float = 0.05
+    simulations_needed: int | None = None
+
+    def plot_ecdf(self, parameters: Sequence[str] | None = None) -> "Figure":
+        """The ranks' ECDF minus the uniform one, in the bands that the verdict used."""
+        from exactpost.comparisons.figures.calibration import rank_ecdfs
+
+        return rank_ecdfs(self, parameters)
+
+    def plot_ranks(self, parameters: Sequence[str] | None = None) -> "Figure":
+        """Rank histograms; by default of the 12 least calibrated quantities."""
+        from exactpost.comparisons.figures.calibration import rank_histograms
+
+        return rank_histograms(self, parameters)

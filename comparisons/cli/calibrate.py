@@ -1,0 +1,81 @@
+"""`exactpost calibrate`."""
+
+from typing import Annotated
+
+import typer
+
+from exactpost.comparisons.cli import common
+
+_INTERRUPTED = 130
+
+
+def calibrate(
+    problem: common.ProblemArgument,
+    engine: Annotated[
+        str, typer.Option(metavar="NAME", help="A built-in engine or FILE.py:FUNCTION.")
+    ] = "nuts",
+    simulations: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Data sets to fit. [default: 1000, or 200 with an exact posterior]"
+        ),
+    ] = None,
+    draws: Annotated[int, typer.Option(metavar="N", help="Of each fit's one chain.")] = 1000,
+    tune: Annotated[int, typer.Option(metavar="N", help="Steps before them.")] = 1000,
+    seed: common.Seed = 0,
+    alpha: common.Alpha = 0.001,
+    simulator: Annotated[
+        str | None,
+        typer.Option(metavar="PROBLEM", help="Simulate from this, and fit the other to its data."),
+    ] = None,
+    exact: Annotated[
+        bool, typer.Option(help="Use each simulation's exact posterior, where it is known.")
+    ] = True,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Local processes. [default: one a core]")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
+    ] = None,
+    figures: common.Figures = None,
+    out: common.Out = None,
+) -> None:
+    """Test an engine on data simulated from the prior. It needs no exact posterior."""
+    from exactpost.comparisons.calibration import calibrating
+    from exactpost.comparisons.figures.calibration import pictures
+    from exactpost.comparisons.output.folder import claim_folder
+    from exactpost.comparisons.output.saving import save
+    from exactpost.comparisons.problems.from_model import as_problem
+
+    loaded = as_problem(problem)
+    path = out or common.default_folder(f"calibrate-{loaded.name}")
+    with claim_folder(path, "calibrate") as folder:
+        try:
+            result = calibrating.calibrate(
+                loaded,
+                engine,
+                simulations=simulations,
+                draws=draws,
+                tune=tune,
+                seed=seed,
+                alpha=alpha,
+                simulator=simulator,
+                exact=exact,
+                workers=workers,
+                scheduler=scheduler,
+                checkpoints=path / "simulations",
+                progress=True,
+            )
+        except KeyboardInterrupt:
+            typer.echo("Stopped. The same command goes on from the saved simulations.", err=True)
+            raise typer.Exit(_INTERRUPTED) from None
+        about = [
+            f"Each simulation draws true values and data from {simulator or 'the model'}, and "
+            f"{engine} fits the model to that data with {draws:,} draws after {tune:,} tuning "
+            "steps. If the fits are right, a true value is as likely to have any rank among the "
+            "draws as any other."
+        ]
+        gallery = ("Ranks of the true values", pictures(result, figures or ()))
+        save(folder, f"Calibration of {engine} on {loaded.name}", result, [gallery], about)
+    typer.echo(f"\n{result}")
+    common.finish(result.verdict, path)

@@ -1,0 +1,111 @@
+"""Ranks of the true values among the draws, one quantity a panel."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+
+from exactpost.arrays import Array
+from exactpost.comparisons.calibration.findings import Calibration
+from exactpost.comparisons.calibration.quantities import LOG_LIKELIHOOD
+from exactpost.comparisons.figures import style
+from exactpost.comparisons.figures.draws import MOST_PANELS, draw_ecdf_difference
+from exactpost.comparisons.figures.pictures import Picture, still
+from exactpost.comparisons.result import Verdict
+from exactpost.errors import InputError
+
+_FITS_A_BAR = 20
+
+
+def pictures(result: Calibration, formats: Sequence[str] = ()) -> list[Picture]:
+    if not result.ranks:
+        return []
+    ecdfs = (
+        "A curve that leaves its band fails. Draws that are too narrow give a rise and then a dip, "
+        "too wide a dip and then a rise, too high a hump, and too low a trough."
+    )
+    histograms = (
+        "Calibrated ranks are flat. Draws that are too narrow give a U, too wide a dome, and "
+        "draws that are too high pile the ranks up on the left."
+    )
+    return [
+        still("rank-ecdf", ecdfs, rank_ecdfs(result), formats),
+        still("rank-histograms", histograms, rank_histograms(result), formats),
+    ]
+
+
+def rank_ecdfs(result: Calibration, parameters: Sequence[str] | None = None) -> Figure:
+    figure, drawn = _panels(result, parameters)
+    for axis, counts in drawn:
+        uniform = np.arange(1, len(counts) + 1) / len(counts)
+        fits = int(counts.sum())
+        draw_ecdf_difference(axis, counts.cumsum() / fits - uniform, fits, result.band_alpha)
+    figure.supylabel("ECDF of the ranks − uniform", fontsize="medium")
+    return _finished(figure, [f"simultaneous band, alpha {result.alpha:g} in all", "ranks"])
+
+
+def rank_histograms(result: Calibration, parameters: Sequence[str] | None = None) -> Figure:
+    figure, drawn = _panels(result, parameters)
+    for axis, counts in drawn:
+        fits = int(counts.sum())
+        # The number of ranks is a power of two, so every bar holds equally many.
+        bars = min(len(counts), 2 ** int(np.clip(np.log2(fits / _FITS_A_BAR), 3, 5)))
+        axis.axhspan(*stats.binom.interval(0.99, fits, 1 / bars), color=style.BAND, label="band")
+        heights, edges = counts.reshape(bars, -1).sum(1), np.linspace(0, 1, bars + 1)
+        axis.stairs(heights, edges, fill=True, color=style.DRAWS, alpha=0.55, label="ranks")
+        axis.axhline(fits / bars, color=style.EXACT, linewidth=0.6)
+        axis.set_xlim(0, 1)
+    figure.supylabel("simulations", fontsize="medium")
+    return _finished(figure, ["99% range of one bar", "ranks"])
+
+
+def _panels(
+    result: Calibration, parameters: Sequence[str] | None
+) -> tuple[Figure, list[tuple[Axes, Array]]]:
+    if not result.ranks:
+        raise InputError("there were too few simulations to plot")
+    labels = _least_calibrated(result)
+    if parameters is not None:
+        asked = [parameters] if isinstance(parameters, str) else parameters
+        labels = [label for name in asked or [""] for label in _named(name, list(result.ranks))]
+    columns = min(len(labels), 3 if len(labels) in (5, 6, 9) else 4)
+    size = (3.4 if columns > 1 else 5.0, 2.7 if len(labels) > columns else 3.1)
+    figure, axes = style.panels(ceil(len(labels) / columns), columns, size)
+    for spare in axes.flat[len(labels) :]:
+        spare.remove()
+    failed = [check for check in result.checks if check.verdict == Verdict.FAIL]
+    by_ranks = {check.parameter for check in failed if check.statistic.startswith("rank")}
+    for axis, label in zip(axes.flat, labels, strict=False):
+        fails = label in by_ranks
+        title = style.literal(label) + " (fails)" * fails
+        axis.set_title(title, color=style.FIT if fails else style.EXACT, fontsize="medium")
+    return figure, [(axis, result.ranks[x]) for axis, x in zip(axes.flat, labels, strict=False)]
+
+
+def _least_calibrated(result: Calibration) -> list[str]:
+    """Parameters come before their products, which are many and share their faults."""
+    checks = sorted(
+        result.checks,
+        key=lambda c: (c.verdict != Verdict.FAIL, " × " in c.parameter, c.p_value / c.level),
+    )
+    ranked = [label for label in [LOG_LIKELIHOOD] if label in result.ranks]
+    chosen = list(dict.fromkeys([*ranked, *(check.parameter for check in checks)]))[:MOST_PANELS]
+    return [label for label in result.ranks if label in chosen]
+
+
+def _named(name: str, labels: list[str]) -> list[str]:
+    own = [x for x in labels if x == name or (x.startswith(f"{name}[") and " × " not in x)]
+    if not own:
+        names = ", ".join(dict.fromkeys(x.partition("[")[0] for x in labels if " × " not in x))
+        raise InputError(f"no quantity {name!r} to plot; the result has {names}")
+    return own
+
+
+def _finished(figure: Figure, names: list[str]) -> Figure:
+    handles = figure.axes[0].get_legend_handles_labels()[0]
+    figure.legend(handles, names, loc="outside upper center", ncols=2, frameon=False)
+    figure.supxlabel("share of the draws below the true value", fontsize="medium")
+    return figure
