@@ -1,19 +1,22 @@
 """`run`: several engines on one problem, side by side, with a report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from joblib.externals.loky import ProcessPoolExecutor
-
 from exactpost.comparisons.checking import check, prepare
 from exactpost.comparisons.engines import as_engine
 from exactpost.comparisons.output.folder import claim_folder
+from exactpost.comparisons.output.painter import Painter
+from exactpost.comparisons.output.saving import save
 from exactpost.comparisons.problems.conjugate import ConjugateProblem
 from exactpost.comparisons.problems.from_model import as_problem
 from exactpost.comparisons.problems.problem import Problem
 from exactpost.comparisons.result import Result, Verdict
+from exactpost.comparisons.shrinkage import span
+from exactpost.comparisons.storage import file_names
 from exactpost.mcmc.engine import Engine
 from exactpost.mcmc.quiet import quiet
 
@@ -37,78 +40,66 @@ def run(
     problem = as_problem(problem)
     chosen = [as_engine(engine) for engine in ([engines] if isinstance(engines, str) else engines)]
     if out is None:
-        return _check_all(problem, chosen, seed, alpha, on_step)
-    with claim_folder(Path(out), "run") as folder:
-        # The problem's own figures need no engine, so another core draws them meanwhile.
-        painter = ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1"})
-        try:
-            drawing = None
-            if isinstance(problem, ConjugateProblem):
-                drawing = painter.submit(_problem_pictures, problem, seed, animations, formats)
-            result = _check_all(problem, chosen, seed, alpha, on_step)
-            on_step("Writing the report")
-            from exactpost.comparisons.figures.gallery import of_engines
-            from exactpost.comparisons.output.saving import save
-
-            with quiet():
-                galleries = [("The engines", list(of_engines(result, formats)))]
-            galleries.append(("The problem", drawing.result() if drawing else []))
-        finally:
-            painter.shutdown(kill_workers=True)
+        return _combined(
+            problem, dict(_checked(problem, chosen, seed, alpha, on_step)), seed, alpha
+        )
+    with claim_folder(Path(out), "run") as folder, closing(Painter()) as painter:
+        if isinstance(problem, ConjugateProblem):
+            painter.order("The problem", "of_problem", problem, seed, animations, formats)
+        parts: dict[Engine, Result] = {}
+        for engine, part in _checked(problem, chosen, seed, alpha, on_step):
+            parts[engine] = part
+            stem = file_names(one.name for one in parts)[-1]
+            painter.order("The draws", "of_engine", part, formats, engine.name, stem)
+        result = _combined(problem, parts, seed, alpha)
+        on_step("Writing the report")
+        painter.order("The engines side by side", "of_engines", result, formats)
         about = [problem.description, getattr(problem, "source", "")]
-        save(folder, problem.name, result, galleries, list(filter(None, about)))
+        save(folder, problem.name, result, painter.collect(), list(filter(None, about)))
     return result
 
 
-def _problem_pictures(*arguments: Any) -> list[Any]:
-    from exactpost.comparisons.figures.gallery import of_problem
-
-    with quiet():
-        return list(of_problem(*arguments))
-
-
-def _check_all(
+def _checked(
     problem: Problem, engines: list[Engine], seed: int, alpha: float, on_step: Callable[[str], None]
-) -> Result:
+) -> Iterator[tuple[Engine, Result]]:
     on_step("Computing the exact posterior and building the PyMC model")
     with quiet():
         prepared = prepare(problem)
-        same = prepared.same
-    if same is not None and not same:
-        return same
+        if prepared.same is not None and not prepared.same:
+            return
     if not engines:
         names = ["nuts"] if prepared.model.discrete_value_vars else ["nuts", "advi"]
         engines = [as_engine(name) for name in names]
-    by_name = {engine.name: engine for engine in engines}
-    parts = {}
-    for name, engine in by_name.items():
-        on_step(f"Running {name}")
-        parts[name] = check(problem, engine, seed, alpha / len(by_name))
-    verdict = Verdict.worst(part.verdict for part in parts.values())
+    distinct = {engine.name: engine for engine in engines}.values()
+    for engine in distinct:
+        on_step(f"Running {engine.name}")
+        yield engine, check(problem, engine, seed, alpha / len(distinct))
+
+
+def _combined(problem: Problem, parts: dict[Engine, Result], seed: int, alpha: float) -> Result:
+    prepared = prepare(problem)
+    if prepared.same is not None and not prepared.same:
+        return prepared.same
     wanted = isinstance(problem, ConjugateProblem) or any(part.fit for part in parts.values())
     return Result(
-        verdict,
-        " ".join(_sentence(engine, parts[name]) for name, engine in by_name.items()),
-        notes=(*problem.notes, *([same.reason] if same else [])),
+        Verdict.worst(part.verdict for part in parts.values()),
+        " ".join(f"{engine.name} {_finding(engine, part)}." for engine, part in parts.items()),
+        notes=(*problem.notes, *([prepared.same.reason] if prepared.same else [])),
         alpha=alpha,
         exact=prepared.exact,
-        parts=parts,
+        parts={engine.name: part for engine, part in parts.items()},
         seed=seed,
         optimum=problem.optimum() if wanted else None,
     )
 
 
-def _sentence(engine: Engine, result: Result) -> str:
-    if engine.claim == "mean-field":
-        findings = {
-            Verdict.PASS: "reached the mean-field optimum",
-            Verdict.INCONCLUSIVE: "could not be verified",
-            Verdict.FAIL: "has not converged",
-        }
-    else:
-        findings = {
-            Verdict.PASS: "agrees with the exact posterior",
-            Verdict.INCONCLUSIVE: "could not be verified",
-            Verdict.FAIL: "differs from the exact answer",
-        }
-    return f"{engine.name} {findings[result.verdict]}."
+def _finding(engine: Engine, result: Result) -> str:
+    if result.verdict == Verdict.INCONCLUSIVE:
+        return "could not be verified"
+    if engine.claim != "mean-field":
+        return f"{'agrees with' if result else 'differs from'} the exact answer"
+    if not result:
+        return "has not converged"
+    ratios = [check.found for check in result.checks if check.statistic == "variance ratio"]
+    variances = f", with {span(ratios, '.1%')} of the exact variance" if ratios else ""
+    return f"reached the mean-field optimum{variances}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import nan
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from exactpost.analytic.exact import Exact
 from exactpost.analytic.mean_field.optimum import Optimum
@@ -89,7 +90,7 @@ class Shrinkage:
                 note = f"ADVI fits a Gaussian to {name} in {space} space"
                 if name in self._optimum.exact_scale:
                     ratios = (self._optimum.scale[name] / self._optimum.exact_scale[name]) ** 2
-                    note += f", where the variance ratio is {_span(ratios, '.3f')}"
+                    note += f", where the variance ratio is {span(ratios, '.3f')}"
                 notes.append(f"{note}. The ratios above are in your units.")
         return (*notes, *self._shifted())
 
@@ -97,15 +98,16 @@ class Shrinkage:
         distance = np.nan_to_num(np.abs(self._shift))
         if distance.max() > 0.01:
             worst = distance.argmax()
-            yield f"The mean of {self._labels[worst]} is {distance[worst]:.2g} sd from the exact one."
+            label = self._labels[worst]
+            yield f"The mean of {label} is {distance[worst]:.2g} sd from the exact one."
 
     def _describe(self, chosen: Array) -> str:
         ratios = self._measured[chosen]
         names = self._names(chosen, np.abs(np.log(self._measured)))
         if ratios.max() > 2:
-            return f"the variance of {names} is {_span(ratios, '.3g')} times the exact one"
+            return f"the variance of {names} is {span(ratios, '.3g')} times the exact one"
         word = "small" if ratios[0] < 1 else "large"
-        return f"the variance of {names} is {_span(np.abs(1 - ratios), '.2%')} too {word}"
+        return f"the variance of {names} is {span(np.abs(1 - ratios), '.2%')} too {word}"
 
     def _names(self, chosen: Array, size: Array) -> str:
         order = np.argsort(-size[chosen].round(6), kind="stable")
@@ -115,6 +117,6 @@ class Shrinkage:
         return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _span(values: Array, style: str) -> str:
+def span(values: ArrayLike, style: str) -> str:
     low, high = format(np.min(values), style), format(np.max(values), style)
     return low if low == high else f"{low} to {high}"

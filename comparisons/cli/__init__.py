@@ -1,12 +1,13 @@
 """The `exactpost` command. Each command imports what it needs when it runs, to start quickly."""
 
+import gc
 import sys
 import traceback
 from typing import NoReturn
 
 import typer
 
-from exactpost.comparisons.cli import catalogue, compare, run, suite, sweep
+from exactpost.comparisons.cli import calibrate, catalogue, compare, run, suite, sweep
 from exactpost.comparisons.cli.common import BAD_INPUT, CRASHED
 from exactpost.errors import EngineError, InputError
 
@@ -21,12 +22,15 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(compare.compare)
 app.command()(suite.suite)
+app.command()(calibrate.calibrate)
 app.command()(sweep.sweep)
 app.command("list")(catalogue.list_all)
 app.command()(catalogue.show)
 
 
 def main() -> None:
+    # Importing PyMC makes a million objects that stay; scanning them takes a fifth of a short run.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="exactpost")
     except InputError as error:
@@ -37,6 +41,8 @@ def main() -> None:
         # Python's own status for an uncaught error is 1, which would read as `fail`.
         traceback.print_exc()
         _stop("this is a bug in exactpost", CRASHED)
+    finally:
+        gc.freeze()
 
 
 def _stop(message: str, status: int) -> NoReturn:

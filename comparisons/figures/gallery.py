@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from exactpost.analytic.distributions.gaussian import Gaussian
 from exactpost.analytic.families.gaussian_mean import GaussianMean
 from exactpost.comparisons.figures import engines, families, gaussian_mean, mean_field
-from exactpost.comparisons.figures.pictures import Picture, still
+from exactpost.comparisons.figures.pictures import still
+from exactpost.comparisons.output.picture import Picture
 from exactpost.comparisons.problems.conjugate import ConjugateProblem
 from exactpost.comparisons.result import Result
-from exactpost.comparisons.storage import file_names
 
 
 def of_draws(
@@ -32,10 +32,12 @@ def of_engines(result: Result, formats: Sequence[str]) -> Iterator[Picture]:
     ):
         if figure := draw(result, result.exact):
             yield still(name, caption, figure, formats)
-    for stem, (name, part) in zip(file_names(result.parts), result.parts.items(), strict=True):
-        # The ellipses say all there is to say of a Gaussian fit to a Gaussian.
-        if not (part.fit and isinstance(result.exact, Gaussian) and result.exact.loc.size > 1):
-            yield from of_draws(part, formats, name, f"-{stem}")
+
+
+def of_engine(result: Result, formats: Sequence[str], name: str, stem: str) -> Iterator[Picture]:
+    # The ellipses say all there is to say of a Gaussian fit to a Gaussian.
+    if not (result.fit and isinstance(result.exact, Gaussian) and result.exact.loc.size > 1):
+        yield from of_draws(result, formats, name, f"-{stem}")
 
 
 def of_problem(

@@ -11,8 +11,9 @@ from exactpost.analytic.distributions.gaussian import Gaussian
 from exactpost.analytic.families.gaussian_mean import GaussianMean
 from exactpost.arrays import Array
 from exactpost.comparisons.figures import style
-from exactpost.comparisons.figures.pictures import Picture, animation
+from exactpost.comparisons.figures.pictures import animation
 from exactpost.comparisons.figures.planes import MASSES, Plane, finish
+from exactpost.comparisons.output.picture import Picture
 from exactpost.comparisons.problems.conjugate import ConjugateProblem
 
 _STEPS, _MOST_POINTS = 100, 2000

@@ -8,8 +8,9 @@ from exactpost.analytic.distributions.gaussian import Gaussian
 from exactpost.analytic.mean_field import gaussian
 from exactpost.analytic.mean_field.ascent import Ascent
 from exactpost.comparisons.figures import style
-from exactpost.comparisons.figures.pictures import Picture, animation
+from exactpost.comparisons.figures.pictures import animation
 from exactpost.comparisons.figures.planes import Plane, finish
+from exactpost.comparisons.output.picture import Picture
 
 _DRAWS_FOR_AXES = 1000
 

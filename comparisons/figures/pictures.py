@@ -1,8 +1,7 @@
-"""Figures and animations as finished files, which can cross between processes."""
+"""Figures and animations as finished files."""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from io import BytesIO
 
 import numpy as np
@@ -12,17 +11,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from exactpost.comparisons.output.picture import Picture
+
 _DPI, _ANIMATION_DPI = 130, 96
 _NO_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-
-
-@dataclass(frozen=True)
-class Picture:
-    """`files` holds the bytes for each suffix. The report shows the first."""
-
-    name: str
-    caption: str
-    files: dict[str, bytes]
 
 
 def still(name: str, caption: str, figure: Figure, formats: Sequence[str] = ()) -> Picture:
@@ -73,6 +65,8 @@ def animation(
 
     samples = np.concatenate([np.asarray(draw(frame)) for frame in (0, frames // 2, frames - 1)])
     palette = Image.fromarray(samples).quantize(128, Image.Quantize.MAXCOVERAGE)
+    # Pillow matches colours coarsely, and would otherwise turn the white page grey.
+    palette.putpalette([255 if level > 245 else level for level in palette.getpalette() or []])
     first, *rest = (
         draw(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in range(frames)
     )

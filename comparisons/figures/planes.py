@@ -54,4 +54,5 @@ def finish(axis: Axes, name: str, title: str) -> None:
     axis.set(xlabel=f"{name}[0]", ylabel=f"{name}[1]")
     axis.set_title(title, loc="left")
     axis.legend(frameon=False, fontsize="small", loc="upper left")
-    axis.margins(0.05, 0.2)
+    low, high = axis.get_ylim()
+    axis.set_ylim(low, high + 0.25 * (high - low))  # Room for the legend.

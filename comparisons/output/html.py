@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from exactpost.comparisons.figures.pictures import Picture
+from exactpost.comparisons.output.picture import Picture
 from exactpost.comparisons.output.record import library_versions
 from exactpost.comparisons.render.markup import section_html, table_html
 from exactpost.comparisons.render.summary import side_by_side

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from exactpost.comparisons.figures.pictures import Picture
 from exactpost.comparisons.output.folder import RECORD, REPORT, Folder
 from exactpost.comparisons.output.html import report
+from exactpost.comparisons.output.picture import Picture
 from exactpost.comparisons.output.record import as_record, write_json
 from exactpost.comparisons.readers import write_draws
 from exactpost.comparisons.result import Result
@@ -19,15 +19,15 @@ def save(
     about: Sequence[str] = (),
 ) -> None:
     """`galleries` are headings with their pictures, and `about` the report's opening lines."""
+    parts = zip(file_names(result.parts), result.parts.values(), strict=True)
+    for stem, part in [("draws", result), *((f"draws-{name}", part) for name, part in parts)]:
+        if part.draws is not None:
+            write_draws(part.draws, folder.stage(f"{stem}.nc"))
     galleries = list(galleries)
     for _, pictures in galleries:
         for picture in pictures:
             for suffix, content in picture.files.items():
                 folder.stage(f"{picture.name}.{suffix}").write_bytes(content)
-    parts = zip(file_names(result.parts), result.parts.values(), strict=True)
-    for stem, part in [("draws", result), *((f"draws-{name}", part) for name, part in parts)]:
-        if part.draws is not None:
-            write_draws(part.draws, folder.stage(f"{stem}.nc"))
     texts = {
         REPORT: report(title, about, result, galleries),
         "checks.csv": result.to_csv(),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from exactpost.comparisons.render.numbers import alike, plain
 from exactpost.comparisons.render.tables import Section, Table, sections
-from exactpost.comparisons.render.text import _section
+from exactpost.comparisons.render.text import _section, _table
 from exactpost.comparisons.result import Result, Verdict
 
 if TYPE_CHECKING:
@@ -78,8 +78,12 @@ def brief(result: Result) -> str:
     if table is None:
         return str(result)
     short: list[Section] = [
-        replace(part, table=None) if part.verdict == Verdict.PASS else part for part in parts
+        _without_details(part) if part.verdict == Verdict.PASS else part for part in parts
     ]
-    from exactpost.comparisons.render.text import _table
-
     return "\n\n".join([_table(table), *map(_section, [*short, whole])])
+
+
+def _without_details(section: Section) -> Section:
+    """Keeps the footer only for its diagnostics."""
+    diagnostics = section.footer.partition("ESS")[1:]
+    return replace(section, table=None, footer="".join(diagnostics))

@@ -7,14 +7,14 @@ from exactpost.mcmc.batches import uncompiled
 from exactpost.mcmc.density import density_of
 from exactpost.mcmc.engine import Output, Request
 from exactpost.mcmc.variational.fitting import Consensus, describe
-from exactpost.mcmc.variational.objective import Candidate, Objective
+from exactpost.mcmc.variational.objective import Candidate, objective_of
 from exactpost.mcmc.variational.optimiser import LocalFrame
 from exactpost.mcmc.variational.points import Layout, fewest_points
 
 
 def run(model: pm.Model, request: Request) -> Output:
     density = density_of(model)
-    objective = Objective(density, full_rank=False)
+    objective = objective_of(density, False)
     approximation = pm.fit(model=model, random_seed=request.seed, progressbar=False)
     with uncompiled():
         candidate = Candidate(approximation.mean.eval(), np.diag(approximation.std.eval()))

@@ -8,15 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import nutpie
 import pyarrow
 import pymc as pm
-from nutpie.compiled_pyfunc import from_pyfunc
 
 from exactpost.arrays import Array
+from exactpost.mcmc.deferring import deferred
 from exactpost.mcmc.density import LogDensity, density_of
 from exactpost.mcmc.engine import Output, Request
 from exactpost.mcmc.engines import pymc_nuts
+
+# nutpie imports ArviZ and all its plots, for a conversion that raw traces never need.
+with deferred("arviz"):
+    import nutpie.compiled_pyfunc
 
 TARGET_ACCEPT = 0.9
 
@@ -64,7 +67,7 @@ def _for_nutpie(density: LogDensity) -> Any:
     def jittered_start(seed: int) -> Array:
         return density.start + np.random.default_rng(seed).uniform(-1, 1, density.size)
 
-    return from_pyfunc(
+    return nutpie.compiled_pyfunc.from_pyfunc(
         density.size,
         lambda: density,
         lambda *_: lambda position: {"position": position},

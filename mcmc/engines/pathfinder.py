@@ -14,6 +14,7 @@ def run(model: pm.Model, request: Request) -> Output:
         num_draws_per_path=request.draws,
         num_draws=request.draws,
         random_seed=request.seed,
+        cores=1,
         progressbar=False,
     )
     return Output(posterior_of(trace, request))

@@ -1,6 +1,7 @@
 """The objective of PyMC's own ADVI (Kucukelbir et al. 2017), evaluated at given points."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pymc as pm
@@ -97,3 +98,7 @@ class Objective:
         loss = float(points.weights @ losses)
         finite = np.isfinite(loss + by_factor.sum() + slopes.sum())
         return Evaluation(loss if finite else np.inf, points.weights @ slopes, by_factor, slopes)
+
+
+#: Building one is most of the time of a small fit, and it follows the model's data.
+objective_of = lru_cache(maxsize=2)(Objective)

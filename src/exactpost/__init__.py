@@ -6,24 +6,70 @@ from typing import TYPE_CHECKING, Any
 from exactpost.errors import EngineError, InputError, NoExactAnswer
 
 if TYPE_CHECKING:
+    from exactpost.comparisons.assertions import assert_agrees, assert_kernel, assert_sampler
+    from exactpost.comparisons.calibration.calibrating import calibrate
+    from exactpost.comparisons.checking import check, log_density
+    from exactpost.comparisons.comparing import compare
     from exactpost.comparisons.draws import Draws
-    from exactpost.comparisons.result import Result, Verdict
+    from exactpost.comparisons.kernels import check_kernel
+    from exactpost.comparisons.model_posterior import exact_posterior
+    from exactpost.comparisons.planning import draws_needed
+    from exactpost.comparisons.problems import load_problem
+    from exactpost.comparisons.readers import read_draws, write_draws
+    from exactpost.comparisons.result import Check, Result, Verdict
+    from exactpost.comparisons.running import run
+    from exactpost.comparisons.suite.running import run_suite
+    from exactpost.comparisons.sweeping import sweep
 
 # Loaded on first use, so that `--help` and a pytest run that checks no draws stay quick.
 _HOMES = {
+    "Check": "result",
     "Draws": "draws",
     "Result": "result",
     "Verdict": "result",
     "assert_agrees": "assertions",
+    "assert_kernel": "assertions",
+    "assert_sampler": "assertions",
+    "calibrate": "calibration.calibrating",
     "check": "checking",
+    "check_kernel": "kernels",
     "compare": "comparing",
+    "draws_needed": "planning",
     "exact_posterior": "model_posterior",
     "load_problem": "problems",
     "log_density": "checking",
     "read_draws": "readers",
+    "run": "running",
+    "run_suite": "suite.running",
+    "sweep": "sweeping",
+    "write_draws": "readers",
 }
 
-__all__ = ["Draws", "EngineError", "InputError", "NoExactAnswer", "Result", "Verdict"]
+__all__ = [
+    "Check",
+    "Draws",
+    "EngineError",
+    "InputError",
+    "NoExactAnswer",
+    "Result",
+    "Verdict",
+    "assert_agrees",
+    "assert_kernel",
+    "assert_sampler",
+    "calibrate",
+    "check",
+    "check_kernel",
+    "compare",
+    "draws_needed",
+    "exact_posterior",
+    "load_problem",
+    "log_density",
+    "read_draws",
+    "run",
+    "run_suite",
+    "sweep",
+    "write_draws",
+]
 
 
 def __getattr__(name: str) -> Any:
