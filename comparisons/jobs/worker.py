@@ -132,6 +132,10 @@ def _start(parent: int, log: Path) -> None:
     with log.open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    _environment_at_start()
+    # PyTensor compiles C for one process at a time, and the others would give up after two minutes.
+    flags = os.environ.get("PYTENSOR_FLAGS", "")
+    os.environ["PYTENSOR_FLAGS"] = f"compile__timeout=86400,{flags}"
     # loky's own guard against leaks takes the import of PyMC for one, and starts over each time.
     process_executor._MEMORY_LEAK_CHECK_DELAY = float("inf")
     threading.Thread(target=_follow, args=(parent, log), daemon=True).start()
@@ -147,10 +151,11 @@ def _follow(parent: int, log: Path) -> None:
 
 def _attempt(key: str, pickled_work: bytes) -> Outcome:
     os.ftruncate(1, 0)
-    versions = _environment_at_start()
     try:
         value = json.loads(to_json(pickle.loads(pickled_work)()))
-        return Outcome(key, "done", value, environment=versions, sources=loaded_sources())
+        return Outcome(
+            key, "done", value, environment=_environment_at_start(), sources=loaded_sources()
+        )
     except InputError as error:
         return Outcome(key, "refused", error=str(error))
     except BaseException as error:  # a job that calls sys.exit has crashed too

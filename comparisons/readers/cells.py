@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 TRUTH = {"true": 1.0, "false": 0.0}
 SPREADSHEET_ERROR = r"#(?:N/A|NV\b|DIV/0!|NAME\?|[A-Z]+!)"
@@ -27,6 +28,14 @@ def number(cell: str, decimal_comma: bool = False) -> float | None:
     if (grouped := _GROUPED.fullmatch(cell)) and not _EITHER_WAY.fullmatch(cell):
         return float(cell.replace(grouped[1], ""))
     return TRUTH.get(cell.lower())
+
+
+def numbers(row: Sequence[str], decimal_comma: bool) -> Sequence[float | None]:
+    """`number` of each cell, several times as fast where all are plain."""
+    if not decimal_comma and "_" not in "".join(row):  # Python would read 1_0 as ten
+        with suppress(ValueError):
+            return [*map(float, row)]
+    return [number(cell, decimal_comma) for cell in row]
 
 
 def _wide_only(cell: str) -> bool:

@@ -151,7 +151,11 @@ def _rejoined(cells: Sequence[str]) -> list[str]:
     """Mend names such as cov[1,2], which a hand-written header seldom quotes."""
     joined: list[str] = []
     for cell in cells:
-        if joined and re.search(r"\[[\d, ]+$", joined[-1]) and re.fullmatch(r"\d+\]?\s*", cell):
+        if (
+            joined
+            and re.search(r"\[[\d, ]+$", joined[-1][-50:])
+            and re.fullmatch(r"\d+\]?\s*", cell)
+        ):
             joined[-1] += f",{cell}"
         else:
             joined.append(cell)

@@ -126,8 +126,8 @@ def _parse_by_cell(
             raise InputError(
                 f"{layout.place(line)} has {len(row)} values, not {layout.width}; {cause}"
             )
-        for i in positions:
-            value = cells.number(row[i], decimal_comma)
+        numbers = cells.numbers([row[i] for i in positions], decimal_comma)
+        for i, value in zip(positions, numbers, strict=True):
             if value is None or (finite and not math.isfinite(value)):
                 name = repr(layout.header[i]) if layout.header and layout.header[i] else i + 1
                 complaint = cells.complaint(row[i], decimal_comma)

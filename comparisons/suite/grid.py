@@ -1,6 +1,5 @@
 """The problems and engines of a run, as jobs that can travel to any worker."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -9,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from exactpost.comparisons.engines import as_engine
 from exactpost.comparisons.jobs import Job, Outcome, run_jobs, seed_for
+from exactpost.comparisons.jobs.packing import Packed, pack
 from exactpost.comparisons.problems.from_model import as_problem
 from exactpost.comparisons.problems.problem import Problem
 from exactpost.comparisons.suite.details import CELLS
@@ -22,17 +20,6 @@ from exactpost.comparisons.suite.settings import Machines, Settings
 from exactpost.errors import InputError
 from exactpost.mcmc.engines import ENGINES
 from exactpost.mcmc.quiet import quiet
-
-# cloudpickle tags each class that it sends by value with a random number.
-_RANDOM_TAG = re.compile(rb"\x8c\x20[0-9a-f]{32}\x94")
-
-
-@dataclass(frozen=True)
-class Packed:
-    """A problem or an engine, pickled with its data or its code."""
-
-    pickled: bytes
-    digest: str
 
 
 @dataclass(frozen=True)
@@ -103,17 +90,10 @@ def _packed(asked: Iterable[Any], load: Callable[[Any], Any], what: str) -> dict
         name = re.split(r"[/\\]", loaded.name)[-1]
         if name in packed:
             raise InputError(f"two {what} are named {name!r}; rename one")
-        try:
-            pickled = cloudpickle.dumps(loaded)
-        except Exception as error:
-            raise InputError(
-                f"{name} cannot be sent to a worker ({error}); "
-                "create that object inside the function, not at the top of its file"
-            ) from error
+        packed[name] = pack(loaded, name)
         if isinstance(loaded, Problem):
             with quiet():
                 loaded.posterior()  # refuses a model that has no exact answer
-        packed[name] = Packed(pickled, hashlib.sha256(_RANDOM_TAG.sub(b"", pickled)).hexdigest())
     if not packed:
         raise InputError(f"the suite needs some {what}")
     return packed

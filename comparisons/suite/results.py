@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import Literal
 
 from exactpost.comparisons.suite.settings import Settings
@@ -49,6 +50,12 @@ class Cell:
     draws_needed: int | None = None
     seconds: float = 0.0
     traceback: str = ""
+
+    def __post_init__(self) -> None:
+        # A cell may come from a baseline's file, and these numbers go into logarithms.
+        errors, rates = self.errors.values(), self.efficiency.values()
+        if not (all(0 <= x < inf for x in errors) and all(0 < x < inf for x in rates)):
+            raise ValueError("errors and efficiencies must be finite and positive")
 
     @property
     def key(self) -> str:

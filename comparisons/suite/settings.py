@@ -4,8 +4,21 @@ from dataclasses import dataclass
 
 from exactpost.errors import InputError
 
-DEFAULT_ENGINES = ("nuts", "advi", "fullrank-advi")
-DEFAULT_PROBLEMS = ("gaussian-mean", "mean-field")
+DEFAULT_ENGINES = ("nuts", "advi", "fullrank-advi", "pymc-nuts")
+DEFAULT_PROBLEMS = (
+    "gaussian-mean",
+    "mean-field",
+    "coin-flips",
+    "skewed-rate",
+    "mendel-peas",
+    "speed-of-light",
+    "stack-loss",
+    "eight-schools",
+    "uniform-bound",
+    "scales-apart",
+    "far-from-zero",
+    "sleep-drugs",
+)
 
 
 @dataclass(frozen=True)

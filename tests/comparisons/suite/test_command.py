@@ -1,0 +1,207 @@
+"""`exactpost suite` as a process. Its engines draw from the known answer, and compile nothing."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+from xml.etree import ElementTree
+
+import pytest
+from processes import descendants, is_alive, wait_until
+
+from exactpost import InputError
+from exactpost.comparisons.suite.running import run_suite
+from exactpost.comparisons.suite.settings import Machines
+
+PROBLEM = """
+family = "gaussian-target"
+[known]
+mean = [1.0, -2.0]
+cov = [[1.0, 0.0], [0.0, 1.0]]
+"""
+ENGINES = """
+import os, signal, time
+from pathlib import Path
+import numpy as np
+
+SHIFT, STICKINESS = 0.0, 1
+HERE = Path(__file__).parent
+
+def normal(seed, draws):
+    return np.random.default_rng(seed).normal([1, -2], 1, (4, draws, 2))
+
+def right(model, seed):
+    return {"z": normal(seed, 1000) + SHIFT}
+
+def second(model, seed, draws):
+    return {"z": normal(seed, draws // STICKINESS).repeat(STICKINESS, axis=1)}
+
+def wide(model, seed):
+    return {"z": normal(seed, 1000) * 1.5}
+
+def slow_mixing(model, seed, draws):
+    return {"z": normal(seed, draws // 25).repeat(25, axis=1)}
+
+def raises(model, seed):
+    raise RuntimeError("<script>alert(1)</script>")
+
+def dies(model, seed):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def misnamed(model, seed):
+    return {"a": normal(seed, 1000), "b": normal(seed, 1000)}
+
+def waits(model, seed):
+    if not (HERE / "waiting").exists():
+        (HERE / "scratch").write_text(str(os.getppid()))
+        (HERE / "scratch").rename(HERE / "waiting")
+        time.sleep(600)
+    return {"z": normal(seed, 1000)}
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "target.toml").write_text(PROBLEM)
+    (tmp_path / "own.py").write_text(ENGINES)
+
+
+def command(engines, *options):
+    words = [word for name in engines.split() for word in ("--engine", f"own.py:{name}")]
+    return [
+        sys.executable,
+        "-m",
+        "exactpost",
+        "suite",
+        "--problem",
+        "target.toml",
+        *words,
+        *options,
+    ]
+
+
+def suite(engines, *options):
+    return subprocess.run(command(engines, *options), capture_output=True, text=True)
+
+
+def cells(folder):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    record = json.loads((folder / "result.json").read_text(), parse_constant=refuse)
+    return {cell["engine"].removeprefix("own.py:"): cell for cell in record["cells"]}
+
+
+def test_every_kind_of_cell_in_every_output(tmp_path):
+    run = suite("raises misnamed right wide slow_mixing", "--workers", "1", "--out", "out")
+    assert run.returncode == 1, run.stderr
+    found = cells(tmp_path / "out")
+    assert [cell["verdict"] for cell in found.values()] == [
+        "crashed", "crashed", "pass", "fail", "pass",
+    ]  # fmt: skip
+    assert found["slow_mixing"]["draws"] > found["right"]["draws"] == 4000
+    assert found["right"]["result"]["alpha"] <= 0.001 / 5
+    assert found["wide"]["errors"]["error in the mean of z[1]"] == pytest.approx(1, abs=0.1)
+
+    tests = ElementTree.parse(tmp_path / "out/junit.xml").getroot()[0]
+    assert [tests.get(count) for count in ("tests", "failures", "errors")] == ["5", "1", "2"]
+    assert "| target | crashed | crashed | pass | fail " in (tmp_path / "out/matrix.md").read_text()
+    html = (tmp_path / "out/report.html").read_text()
+    assert all(f'href="#cell-{i}"' in html and f'id="cell-{i}"' in html for i in range(5))
+    assert html.count("<img") == 3 * 2 + 1
+    assert "<script" not in html
+
+
+@pytest.mark.parametrize(
+    ("engines", "options", "message"),
+    [
+        (["nuts"], {"baseline": "nowhere"}, "cannot read the baseline"),
+        (["nuts"], {"baseline": "out"}, "would overwrite its baseline"),
+        (["nuts"], {"machines": Machines(workers=0)}, "workers must be at least 1"),
+        (["nutz"], {}, "there is no engine 'nutz'"),
+        (["own.py:right", "./own.py:right"], {}, "two engines are named 'own.py:right'"),
+    ],
+)
+def test_bad_input_is_refused_before_any_cell_runs(engines, options, message):
+    with pytest.raises(InputError, match=message):
+        run_suite(["target.toml"], engines, "out", **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_goes_on_where_it_was(tmp_path, stop):
+    arguments = "right waits", "--workers", "1", "--out", "out"
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command(*arguments), stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c
+    ) as run:
+        try:
+            wait_until((tmp_path / "waiting").exists)
+            children = descendants(run.pid)
+        finally:
+            run.send_signal(stop)
+        assert b"Traceback" not in run.stderr.read()
+    assert run.returncode == (130 if stop == signal.SIGINT else -stop)
+    wait_until(lambda: not any(map(is_alive, children)))
+
+    again = suite(*arguments)
+    assert again.returncode == 0
+    assert "1 of 2 cells were taken from an earlier run" in again.stderr
+
+
+@pytest.mark.slow
+def test_a_baseline_forgives_old_failures_and_catches_planted_faults(tmp_path):
+    engines = "right second wide"
+    assert suite(engines, "--workers", "1", "--out", "old").returncode == 1
+    against = "--workers", "1", "--baseline", "old", "--out", "new", "--seed", "1"
+    assert suite(engines, *against).returncode == 0
+
+    (tmp_path / "own.py").write_text(ENGINES.replace("0.0, 1", "0.2, 4"))
+    run = suite(engines, *against)
+    assert run.returncode == 1
+    assert "Worse: own.py:right on target: pass before, fail now" in run.stdout
+    assert "Worse: own.py:second on target: the effective draws per draw went" in run.stdout
+    assert "Worse: own.py:wide" not in run.stdout
+
+
+@pytest.mark.slow
+def test_a_killed_worker_is_a_crash_and_no_failure(tmp_path):
+    assert suite("dies right", "--workers", "1", "--out", "out").returncode == 4
+    assert [cell["verdict"] for cell in cells(tmp_path / "out").values()] == ["crashed", "pass"]
+
+
+@pytest.mark.slow
+def test_a_cluster_that_loses_a_worker_gives_what_one_core_gives(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    engines = "right waits wide slow_mixing"
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address=None,
+    ) as cluster:
+        options = "--scheduler", cluster.scheduler_address, "--out", "cluster"
+        with subprocess.Popen(command(engines, *options)) as run:
+            try:
+                wait_until((tmp_path / "waiting").exists)
+                (tmp_path / "own.py").unlink()  # no worker may need the files
+                (tmp_path / "target.toml").unlink()
+                victim = int((tmp_path / "waiting").read_text())
+                assert victim in descendants(os.getpid())
+                os.kill(victim, signal.SIGKILL)
+                assert run.wait(300) == 1
+            finally:
+                run.kill()
+
+    (tmp_path / "target.toml").write_text(PROBLEM)
+    (tmp_path / "own.py").write_text(ENGINES)
+    suite(engines, "--workers", "1", "--out", "local")
+    there, here = (
+        {name: (cell["verdict"], cell["errors"]) for name, cell in cells(tmp_path / out).items()}
+        for out in ("cluster", "local")
+    )
+    assert there == here
