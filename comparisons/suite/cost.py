@@ -9,7 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import StrMethodFormatter
 
 from exactpost.comparisons.figures import style
-from exactpost.comparisons.figures.pictures import Picture, still
+from exactpost.comparisons.figures.pictures import still
+from exactpost.comparisons.output.picture import Picture
 from exactpost.comparisons.suite.results import Suite
 
 _MOST_PANELS = 20

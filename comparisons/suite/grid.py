@@ -1,12 +1,15 @@
 """The problems and engines of a run, as jobs that can travel to any worker."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import cloudpickle
 
 from exactpost.comparisons.engines import as_engine
 from exactpost.comparisons.jobs import Job, Outcome, run_jobs, seed_for
@@ -17,6 +20,7 @@ from exactpost.comparisons.suite.details import CELLS
 from exactpost.comparisons.suite.measuring import run_cell
 from exactpost.comparisons.suite.results import Cell, Status, cell_key
 from exactpost.comparisons.suite.settings import Machines, Settings
+from exactpost.comparisons.user_code import is_user_code
 from exactpost.errors import InputError
 from exactpost.mcmc.engines import ENGINES
 from exactpost.mcmc.quiet import quiet
@@ -40,9 +44,10 @@ class Run:
 class Grid:
     """Loads everything at once, so that bad input is refused before any cell has run."""
 
-    def __init__(self, problems: Iterable[Any], engines: Iterable[Any]) -> None:
-        self.problems = _packed(problems, as_problem, "problems")
-        self.engines = _packed(engines, as_engine, "engines")
+    def __init__(self, problems: Iterable[Any], engines: Iterable[Any], machines: Machines) -> None:
+        self.machines = machines
+        self.problems = _packed(problems, as_problem, "problems", bool(machines.scheduler))
+        self.engines = _packed(engines, as_engine, "engines", bool(machines.scheduler))
 
     def runs(self, settings: Settings) -> list[Run]:
         share = settings.alpha / (len(self.problems) * len(self.engines))
@@ -54,7 +59,7 @@ class Grid:
         ]
 
     def carry_out(
-        self, runs: Sequence[Run], machines: Machines, out: Path, title: str, detailed: bool
+        self, runs: Sequence[Run], out: Path, title: str, detailed: bool
     ) -> Iterator[tuple[Cell, Outcome]]:
         by_key = {run.key: run for run in runs}
 
@@ -66,7 +71,7 @@ class Grid:
 
         jobs = [self._job(run, detailed) for run in runs]
         outcomes = run_jobs(
-            jobs, folder=out / CELLS, title=title, describe=describe, **vars(machines)
+            jobs, folder=out / CELLS, title=title, describe=describe, **vars(self.machines)
         )
         with closing(outcomes):
             for outcome in outcomes:
@@ -82,21 +87,39 @@ class Grid:
         )
 
 
-def _packed(asked: Iterable[Any], load: Callable[[Any], Any], what: str) -> dict[str, Packed]:
+def _packed(
+    asked: Iterable[Any], load: Callable[[Any], Any], what: str, remote: bool
+) -> dict[str, Packed]:
     packed: dict[str, Packed] = {}
-    for one in dict.fromkeys(asked):
+    for one in dict.fromkeys([asked] if isinstance(asked, str) else asked):
         loaded = load(one)
         # Without its folder, so that a baseline from another checkout knows it.
         name = re.split(r"[/\\]", loaded.name)[-1]
         if name in packed:
             raise InputError(f"two {what} are named {name!r}; rename one")
-        packed[name] = pack(loaded, name)
+        with _neighbours_by_value(one) if remote else nullcontext():
+            packed[name] = pack(loaded, name)
         if isinstance(loaded, Problem):
             with quiet():
                 loaded.posterior()  # refuses a model that has no exact answer
     if not packed:
         raise InputError(f"the suite needs some {what}")
     return packed
+
+
+@contextmanager
+def _neighbours_by_value(asked: Any) -> Iterator[None]:
+    """Have FILE.py:NAME take along what it imports from files beside it, which a cluster lacks."""
+    neighbours = []
+    if isinstance(asked, str) and is_user_code(asked):
+        folder = Path(asked.rpartition(":")[0]).resolve().parent
+        found = (sys.modules.get(file.stem) for file in folder.glob("*.py"))
+        neighbours = [m for m in found if m and Path(getattr(m, "__file__", "")).parent == folder]
+    with ExitStack() as registered:
+        for module in neighbours:
+            cloudpickle.register_pickle_by_value(module)
+            registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def _cell(run: Run, outcome: Outcome) -> Cell:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from exactpost.comparisons.figures.pictures import Picture
 from exactpost.comparisons.output.html import figure_html, page
+from exactpost.comparisons.output.picture import Picture
 from exactpost.comparisons.suite import summary
 from exactpost.comparisons.suite.details import saved_details
 from exactpost.comparisons.suite.results import Suite

@@ -32,7 +32,7 @@ def run_suite(
     Cells that an earlier run saved in `out` are not run again. If all engines are right, and
     nothing has changed since `baseline`, at most `settings.alpha` of all runs end in `fail`.
     """
-    out, grid = Path(out), Grid(problems, engines)
+    out, grid = Path(out), Grid(problems, engines, machines)
     # Half is kept for the comparison with or without a baseline, so that both share their cells.
     half = settings.alpha / 2
     runs = grid.runs(replace(settings, alpha=half))
@@ -40,11 +40,11 @@ def run_suite(
 
     def repeat(keys: Sequence[str], numbers: range) -> Iterator[Cell]:
         more = [run.repeated(number) for run in runs if run.key in keys for number in numbers]
-        return (cell for cell, _ in grid.carry_out(more, machines, out, "repeats", detailed=False))
+        return (cell for cell, _ in grid.carry_out(more, out, "repeats", detailed=False))
 
     with claim_folder(out, record.KIND) as folder:
         cells, versions, resumed = {}, dict[str, str](), 0
-        for cell, outcome in grid.carry_out(runs, machines, out, "cells", detailed=True):
+        for cell, outcome in grid.carry_out(runs, out, "cells", detailed=True):
             cells[cell.key] = cell
             versions.update(outcome.environment)
             resumed += outcome.resumed

@@ -21,16 +21,19 @@ family = "gaussian-target"
 mean = [1.0, -2.0]
 cov = [[1.0, 0.0], [0.0, 1.0]]
 """
-ENGINES = """
-import os, signal, time
-from pathlib import Path
+NEIGHBOUR = """
 import numpy as np
-
-SHIFT, STICKINESS = 0.0, 1
-HERE = Path(__file__).parent
 
 def normal(seed, draws):
     return np.random.default_rng(seed).normal([1, -2], 1, (4, draws, 2))
+"""
+ENGINES = """
+import os, signal, time
+from pathlib import Path
+from neighbour import normal
+
+SHIFT, STICKINESS = 0.0, 1
+HERE = Path(__file__).parent
 
 def right(model, seed):
     return {"z": normal(seed, 1000) + SHIFT}
@@ -60,13 +63,14 @@ def waits(model, seed):
         time.sleep(600)
     return {"z": normal(seed, 1000)}
 """
+FILES = {"target.toml": PROBLEM, "own.py": ENGINES, "neighbour.py": NEIGHBOUR}
 
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "target.toml").write_text(PROBLEM)
-    (tmp_path / "own.py").write_text(ENGINES)
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
 
 
 def command(engines, *options):
@@ -122,7 +126,7 @@ def test_every_kind_of_cell_in_every_output(tmp_path):
         (["nuts"], {"baseline": "out"}, "would overwrite its baseline"),
         (["nuts"], {"machines": Machines(workers=0)}, "workers must be at least 1"),
         (["nutz"], {}, "there is no engine 'nutz'"),
-        (["own.py:right", "./own.py:right"], {}, "two engines are named 'own.py:right'"),
+        ([lambda model, seed: 1, lambda model, seed: 2], {}, "two engines are named"),
     ],
 )
 def test_bad_input_is_refused_before_any_cell_runs(engines, options, message):
@@ -188,8 +192,8 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_core_gives(tmp_path):
         with subprocess.Popen(command(engines, *options)) as run:
             try:
                 wait_until((tmp_path / "waiting").exists)
-                (tmp_path / "own.py").unlink()  # no worker may need the files
-                (tmp_path / "target.toml").unlink()
+                for name in FILES:
+                    (tmp_path / name).unlink()  # no worker may need them
                 victim = int((tmp_path / "waiting").read_text())
                 assert victim in descendants(os.getpid())
                 os.kill(victim, signal.SIGKILL)
@@ -197,8 +201,8 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_core_gives(tmp_path):
             finally:
                 run.kill()
 
-    (tmp_path / "target.toml").write_text(PROBLEM)
-    (tmp_path / "own.py").write_text(ENGINES)
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
     suite(engines, "--workers", "1", "--out", "local")
     there, here = (
         {name: (cell["verdict"], cell["errors"]) for name, cell in cells(tmp_path / out).items()}
