@@ -35,7 +35,7 @@ class LogDensity:
         start = self._by_variable(self._point)
         #: The unconstrained shape of each free variable.
         self.shapes = {name: value.shape for name, value in start.items()}
-        self.start = flatten(start, self.shapes).astype(float)
+        self.start: Array = flatten(start, self.shapes).astype(float)
         self.size = len(self.start)
         #: About how many numbers one evaluation touches.
         self.work = self.size + count_observed(model)

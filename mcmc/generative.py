@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.pytensorf import collect_default_updates, reseed_rngs
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
@@ -49,11 +50,11 @@ class Forward:
     def _drawn(self) -> list[Array]:
         try:
             return list(self._draw())
-        except NotImplementedError as error:
+        except NotImplementedError:
             names = _listed(rv for rv in self._model.basic_RVs if _cannot_draw(rv))
             raise InputError(
-                f"{names} cannot be simulated ({str(error).splitlines()[0]}): give it a proper "
-                f"distribution, or a CustomDist `random` or `dist`, {_ELSE}"
+                f"{names} has a density but no way to be drawn from: give it a proper "
+                f"distribution, or give a CustomDist its `random` or `dist`, {_ELSE}"
             ) from None
 
 
@@ -61,7 +62,7 @@ def _within_transform(rv: Any, transform: Any) -> Any:
     """Whether the sampler can reach a value. One that rounding has put on an edge counts."""
     there = transform.forward(rv, *rv.owner.inputs)
     back = transform.backward(there, *rv.owner.inputs)
-    return pm.math.isinf(there).any() | (abs(back - rv) <= 1e-4 * (1 + abs(rv))).all()
+    return pt.isinf(there).any() | (abs(back - rv) <= 1e-4 * (1 + abs(rv))).all()
 
 
 def _cannot_draw(rv: Any) -> bool:
@@ -88,11 +89,13 @@ def _refuse_if_not_generative(model: pm.Model) -> None:
             f"the Potential {_listed(model.potentials)} changes the density in a way that cannot "
             f"be simulated: write it as a distribution, {_ELSE}"
         )
-    refuse_if_data_is_reused(model)
+    refuse_if_data_is_fixed(model)
 
 
-def refuse_if_data_is_reused(model: pm.Model) -> None:
+def refuse_if_data_is_fixed(model: pm.Model) -> None:
     """Simulated data must be able to stand wherever the real data did."""
+    if named := [rv for rv in model.basic_RVs if not isinstance(rv, pt.TensorVariable)]:
+        raise InputError(f"{_listed(named)} must be plain PyMC variables, not from pymc.dims")
     for rv in model.observed_RVs:
         if isinstance(rv.owner.op, MinibatchRandomVariable):
             raise InputError(f"{rv.name} is observed in minibatches: observe all its data at once")
@@ -105,8 +108,8 @@ def refuse_if_data_is_reused(model: pm.Model) -> None:
             if any(x in containers or _is_copy(_numbers_in(x), data) for x in sources):
                 raise InputError(
                     f"the data of {observed.name} is also used in the parameters of {rv.name}, "
-                    "where simulated data cannot take its place: use the random variable "
-                    f"{observed.name} itself there, or a time series such as pm.AR"
+                    "so the model does not say how to simulate it: state those without the data, "
+                    "or use a time series such as pm.AR"
                 )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.basic import conditional_logp
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
@@ -16,10 +17,10 @@ from pytensor.graph.basic import equal_computations
 
 from exactpost.arrays import Array, Shape, Values
 from exactpost.errors import InputError
-from exactpost.mcmc.batches import NUMPY, Batched
+from exactpost.mcmc.batches import NUMPY, Batched, uncompiled
 from exactpost.mcmc.density import count_observed
 from exactpost.mcmc.engine import Engine, Output, Request
-from exactpost.mcmc.generative import refuse_if_data_is_reused, sources_of
+from exactpost.mcmc.generative import refuse_if_data_is_fixed, sources_of
 
 # While its data goes into a model as it is, the first of these and then one in so many are checked.
 _CHECKED_AT_FIRST, _CHECKED_ONE_IN = 10, 25
@@ -29,7 +30,7 @@ class Observations:
     """Takes over a model, and puts the data of each observed variable in a container."""
 
     def __init__(self, model: pm.Model) -> None:
-        refuse_if_data_is_reused(model)
+        refuse_if_data_is_fixed(model)
         self.model = model
         self._holders: dict[str, Any] = {}
         self._own: dict[str, list[Any]] = {}
@@ -66,8 +67,9 @@ class Observations:
 
 def shapes_of(model: pm.Model) -> dict[str, Shape]:
     """Of the free variables."""
-    shapes = pm.compile([], [rv.shape for rv in model.free_RVs], mode=NUMPY)()
-    return {rv.name: tuple(s.tolist()) for rv, s in zip(model.free_RVs, shapes, strict=True)}
+    with uncompiled():
+        start = make_initial_point_fn(model=model, return_transformed=False)(0)
+    return {rv.name: start[rv.name].shape for rv in model.free_RVs}
 
 
 class Template:
@@ -175,7 +177,8 @@ class _Precompiled(Engine):
 def _compiled(model: pm.Model, names: tuple[str, ...]) -> Any:
     import nutpie
 
-    compiled = nutpie.compile_pymc_model(model, var_names=names)
+    with uncompiled():  # for the starts and shapes; nutpie names its own mode for the density
+        compiled = nutpie.compile_pymc_model(model, var_names=names)
     taken: set[str] = set()
     for number, holder in enumerate(compiled.shared_var_keys):
         if holder.name is None or holder.name in taken:  # nutpie finds its data by name

@@ -29,7 +29,7 @@ from exactpost.mcmc.quiet import quiet
 
 _WITH_EXACT, _RANKS_ALONE = 200, 1000  # simulations by default
 _MOST_SIMULATIONS, _MOST_STEPS = 1_000_000, 1_000_000
-_MANY = 100
+_MANY_STEPS = 100_000
 _CRASHES_TO_GIVE_UP = 25
 
 
@@ -69,7 +69,8 @@ def calibrate(
     source = fitted if simulator is None else _as_simulator(simulator)
     with_exact = exact and isinstance(source, ConjugateProblem)
     total = simulations or (_WITH_EXACT if with_exact else _RANKS_ALONE)
-    plan = Plan(fitted, source, chosen, draws, tune, seed, with_exact, many=total >= _MANY)
+    many = total * (draws + tune) >= _MANY_STEPS
+    plan = Plan(fitted, source, chosen, draws, tune, seed, with_exact, many)
     packed = pack(plan, "the model or the engine")
     with quiet():
         quantities = Study(pickle.loads(packed.pickled)).quantities()

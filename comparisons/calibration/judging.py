@@ -109,10 +109,10 @@ def _tolerance(statistic: str) -> float:
 
 
 def _too_autocorrelated(tally: Tally, ranks: dict[str, Array]) -> str | None:
-    """A quantity that needs longer chains, since no number of simulations would do."""
+    """A quantity that needs longer chains: more simulations would only have it thinned further."""
     moments, parameters = tally.moments(), tally.quantities.parameters
     if moments is None or not _covers_all(tally):
-        return next((label for label, counts in ranks.items() if len(counts) == 2), None)
+        return next((label for label, counts in ranks.items() if len(counts) <= 4), None)
     offsets = moments[0][2 * len(parameters) : 3 * len(parameters)]
     return parameters[offsets.argmax()] if offsets.max() > (0.9 * Tolerances.mean) ** 2 else None
 

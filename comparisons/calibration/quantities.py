@@ -1,5 +1,6 @@
 """What is ranked: parameters, their products and the log-likelihood (Modrák et al. 2023)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,13 +22,11 @@ class Quantities:
     has_data: bool
 
     @classmethod
-    def of(cls, truths: list[Values], has_data: bool) -> "Quantities":
+    def of(cls, truths: Sequence[Values], has_data: bool) -> "Quantities":
         """Some true values show which components only repeat others, or are fixed."""
         shapes = {name: np.shape(value) for name, value in truths[0].items()}
         if (size := sum(np.size(value) for value in truths[0].values())) > MOST_COMPONENTS:
-            raise InputError(
-                f"calibration takes up to {MOST_COMPONENTS:,} parameters, not {size:,}"
-            )
+            raise InputError(f"calibrate takes up to {MOST_COMPONENTS:,} parameters, not {size:,}")
         arrays = {name: np.array([truth[name] for truth in truths]) for name in shapes}
         masks = {name: _informative(values) for name, values in arrays.items()}
         columns = np.flatnonzero(flatten(masks, shapes))

@@ -1,7 +1,7 @@
 """A calibration in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import ceil, isfinite
+from math import ceil, inf, isfinite
 
 from exactpost.arrays import Array
 from exactpost.comparisons.calibration.quantities import LOG_LIKELIHOOD
@@ -31,7 +31,7 @@ def doubt(checks: Sequence[Check], tally: Tally, slow: str | None, needed: int |
     if slow:
         return (
             f"No error shows, but the draws of {slow} are too few for their autocorrelation to "
-            "rule one out. Use more draws in each fit; more simulations would not help."
+            "rule one out. Use more draws in each fit, rather than more simulations."
         )
     unsure = [check for check in checks if check.verdict == Verdict.INCONCLUSIVE]
     why = "have tried too few kinds of data"
@@ -61,7 +61,7 @@ def failure(checks: Sequence[Check], tally: Tally) -> tuple[str, list[str]]:
     ]
     if len(parameters) > _MOST_NAMED:
         findings.append(f"{len(parameters) - _MOST_NAMED} more parameters fail")
-    if products and (not parameters or _is_telling(own[products[0]].get("correlation"))):
+    if products and (not parameters or _stands_out(own[products[0]].get("correlation"), failed)):
         findings.append(_dependence(products[0], own[products[0]]))
     causes = []
     if not findings:
@@ -83,13 +83,21 @@ def _is_telling(check: Check | None) -> bool:
     return check is not None and check.p_value < max(_TELLING, check.level)
 
 
+def _stands_out(correlation: Check | None, failed: Sequence[Check]) -> bool:
+    """A wrong mean or sd moves the products too, so only a far larger error is one of its own."""
+    gaps = [abs(check.gap) for check in failed if check.statistic in ("mean", "sd")]
+    if correlation is None or correlation.verdict != Verdict.FAIL:
+        return False
+    return abs(correlation.gap) > 2 * max(gaps, default=inf)
+
+
 def _is_scattered(label: str, tally: Tally) -> bool:
-    """Whether draws stray from the exact mean since each fit is off, and not since it is wide."""
+    """Whether draws stray from the exact mean since fits are off, and not since they are wide."""
     if (moments := tally.moments()) is None:
         return False
     parameters = tally.quantities.parameters
-    mean, square, offset = moments[0][parameters.index(label) :: len(parameters)][:3]
-    return bool(square > 1 and offset - mean**2 > (square - mean**2 - 1) / 2 > 0)
+    _, square, offset = moments[0][parameters.index(label) :: len(parameters)][:3]
+    return bool(offset > (square - 1) / 2 > 0)
 
 
 def _faults(own: Mapping[str, Check], scattered: bool) -> str:
@@ -102,9 +110,7 @@ def _faults(own: Mapping[str, Check], scattered: bool) -> str:
     if mean:
         faults.append(f"biased {'high' if mean.gap > 0 else 'low'} (by {abs(mean.gap):.2g} sd)")
     if sd and sd.statistic == "sd" and scattered:
-        faults.append("biased, to a side that changes with the data")
-    elif sd and sd.statistic == "sd" and mean and abs((1 + sd.gap) ** 2 - 1 - mean.gap**2) < 0.1:
-        pass  # The bias accounts for it.
+        faults = faults or ["biased, to a side that changes with the data"]
     elif sd and sd.gap < 0:
         faults.append(f"too narrow (by {-sd.gap:.0%})")
     elif sd:
@@ -133,6 +139,11 @@ def troubles(tally: Tally) -> Iterator[str]:
         errors = "; ".join(f"{error} ({n:,})" for error, n in tally.errors.most_common(_MOST_NAMED))
         total = tally.fits + tally.crashed
         yield f"{tally.crashed:,} of {total:,} simulations crashed and have no rank: {errors}."
+    if tally.redrawn:
+        yield (
+            f"The prior is so vague that {tally.redrawn:,} simulated data sets overflowed, and "
+            "were drawn anew. Others may be as unlike real data."
+        )
     if tally.diverged:
         yield (
             f"{tally.diverged:,} of {tally.fits:,} fits diverged, in {tally.divergences:,} "
@@ -145,6 +156,8 @@ def method(tally: Tally, ranks: Mapping[str, Array]) -> Iterator[str]:
     kept = f"{most}" if fewest == most else f"{fewest} to {most}"
     scored = " Every draw was also held against its exact posterior." * bool(tally.moments())
     yield f"True values were ranked among {kept} of each fit's draws, evenly spaced.{scored}"
+    if fewest == 1:
+        yield "Among one draw, ranks show a bias but no spread: some chains are short or stuck."
     size, pairs = len(tally.quantities.columns), tally.quantities.pairs.shape[1]
     if pairs < size * (size - 1) // 2:
         yield f"Of the {size * (size - 1) // 2:,} pairs of parameters, {pairs} were tested."

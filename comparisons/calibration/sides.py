@@ -39,12 +39,18 @@ class Case:
 
 def source_of(
     simulator: Problem | Simulator, names: list[str], with_exact: bool
-) -> Callable[[int], Simulation]:
-    """A function of a seed, whose simulations hold those of `names` that they can."""
+) -> Callable[[int], Simulation | None]:
+    """A function of a seed, whose simulations hold those of `names` that they can.
+
+    It gives None for data that a family refuses as too large.
+    """
     if isinstance(simulator, ConjugateProblem):
 
-        def from_family(seed: int) -> Simulation:
-            drawn = simulator.simulate(np.random.default_rng(seed))
+        def from_family(seed: int) -> Simulation | None:
+            try:
+                drawn = simulator.simulate(np.random.default_rng(seed))
+            except InputError:
+                return None
             values = {**(drawn.truth or {}), **drawn.data}
             return Simulation(values, drawn.posterior() if with_exact else None)
 

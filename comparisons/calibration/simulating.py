@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 from exactpost.analytic.distributions.scipy_frozen import as_exact
+from exactpost.arrays import Values
 from exactpost.comparisons.aligning import align
 from exactpost.comparisons.calibration.quantities import Quantities
 from exactpost.comparisons.calibration.sides import (
@@ -20,14 +21,13 @@ from exactpost.comparisons.calibration.sides import (
 from exactpost.comparisons.calibration.tally import summarise
 from exactpost.comparisons.engines import draws_of, run_engine
 from exactpost.comparisons.jobs import seed_for
-from exactpost.comparisons.problems.conjugate import ConjugateProblem
 from exactpost.comparisons.problems.problem import Problem
 from exactpost.comparisons.user_code import one_line
 from exactpost.errors import EngineError, InputError
 from exactpost.mcmc.engine import Engine, Request
 from exactpost.mcmc.quiet import quiet
 
-_PILOTS = 12
+_PILOTS, _MOST_REDRAWN = 12, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +61,17 @@ class Study:
         truths, errors = [], []
         for number in range(_PILOTS):
             try:
-                values = self._simulate(f"pilot {number}").values
+                values = self._simulate(f"pilot {number}")[0].values
                 truths.append({name: values[name] for name in self._names})
             except EngineError as error:
                 errors.append(error)
         if len(truths) < 2:
-            raise InputError(f"{errors[0]}, nearly every time: is the prior too vague?")
+            raise InputError(f"no data could be simulated: {errors[0]}")
         return Quantities.of(truths, self._target.has_data)
 
     def run(self, number: int, quantities: Quantities) -> dict[str, Any]:
         plan = self._plan
-        simulation = self._simulate(f"simulation {number}")
+        simulation, redrawn = self._simulate(f"simulation {number}")
         case = self._target.given(simulation.values)
         engine = self._engine(case.reused)
         seed = seed_for(plan.seed, f"fit {number}")
@@ -79,30 +79,41 @@ class Study:
         output = run_engine(engine, case.model, request)
         draws, _ = align(draws_of(engine, output), self._shaped)
         rng = np.random.default_rng(seed_for(plan.seed, f"ranks {number}"))
-        return summarise(
+        summary = summarise(
             simulation.values, draws, quantities, case.log_likelihood, simulation.exact, rng
         )
+        return {**summary, "redrawn": redrawn}
 
-    def _simulate(self, key: str) -> Simulation:
-        simulator = self._plan.simulator
-        try:
-            simulation = self._source(seed_for(self._plan.seed, key))
-        except Exception as error:
-            # A family refuses data that an extreme draw from its prior has made impossible.
-            if isinstance(error, InputError) and not isinstance(simulator, ConjugateProblem):
+    def _simulate(self, key: str) -> tuple[Simulation, int]:
+        """With the number of data sets before it that overflowed, as under a very vague prior.
+
+        Choosing by the data alone leaves the truth a draw from the posterior, so ranks stay even.
+        """
+        for redrawn in range(_MOST_REDRAWN):
+            try:
+                simulation = self._source(seed_for(self._plan.seed, f"{key}, try {redrawn}"))
+            except InputError:
                 raise
-            raise EngineError(f"simulating failed with {one_line(error)}") from error
+            except Exception as error:
+                raise EngineError(f"simulating failed with {one_line(error)}") from error
+            if simulation and self._is_finite(simulation.values):
+                return simulation, redrawn
+        raise EngineError(f"{_MOST_REDRAWN} simulated data sets in a row were not finite")
+
+    def _is_finite(self, values: Values) -> bool:
         for name, shape in (self._target.parameters | self._target.observed).items():
-            if name not in simulation.values:
+            if name not in values:
                 raise InputError(
                     f"the simulator gives no {name}, which the model has: "
-                    f"it gives {', '.join(simulation.values) or 'none of its variables'}"
+                    f"it gives {', '.join(values) or 'none of its variables'}"
                 )
-            if (found := np.shape(simulation.values[name])) != shape:
+            if (found := np.shape(values[name])) != shape:
                 raise InputError(f"{name} is simulated with shape {found}, but fitted as {shape}")
-            if not np.isfinite(simulation.values[name]).all():
-                raise EngineError(f"the simulated {name} is not finite")
-        return simulation
+        if not all(np.isfinite(values[name]).all() for name in self._target.observed):
+            return False
+        if overflown := [name for name in self._names if not np.isfinite(values[name]).all()]:
+            raise EngineError(f"the simulated {overflown[0]} is not finite")
+        return True
 
     def _engine(self, reused: bool) -> Engine:
         from exactpost.mcmc.refitting import for_refitting

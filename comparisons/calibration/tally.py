@@ -65,7 +65,7 @@ def _kept(draws: Draws, rng: np.random.Generator) -> Array:
 class Tally:
     def __init__(self, quantities: Quantities) -> None:
         self.quantities = quantities
-        self.fits = self.crashed = self.divergences = 0
+        self.fits = self.crashed = self.divergences = self.redrawn = 0
         #: None until an engine says whether it diverged.
         self.diverged: int | None = None
         self.errors = Counter[str]()
@@ -83,6 +83,7 @@ class Tally:
                 self.errors[error] += 1
             return
         self.fits += 1
+        self.redrawn += summary.get("redrawn", 0)
         self.fewest_draws = min(self.fewest_draws, summary["draws"])
         if summary["divergences"] is not None:
             self.diverged = (self.diverged or 0) + (summary["divergences"] > 0)

@@ -13,7 +13,8 @@ from exactpost.comparisons.calibration.findings import Calibration
 from exactpost.comparisons.calibration.quantities import LOG_LIKELIHOOD
 from exactpost.comparisons.figures import style
 from exactpost.comparisons.figures.draws import MOST_PANELS, draw_ecdf_difference
-from exactpost.comparisons.figures.pictures import Picture, still
+from exactpost.comparisons.figures.pictures import still
+from exactpost.comparisons.output.picture import Picture
 from exactpost.comparisons.result import Verdict
 from exactpost.errors import InputError
 
