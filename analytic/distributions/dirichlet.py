@@ -1,6 +1,7 @@
 """The Dirichlet distribution."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special, stats
@@ -19,6 +20,10 @@ class Dirichlet(Exact):
         return {self.name: self.concentration.shape[-1:]}
 
     def marginal(self, name: str) -> Marginal:
+        return self._marginal
+
+    @cached_property
+    def _marginal(self) -> Marginal:
         rest = self.concentration.sum(-1, keepdims=True) - self.concentration
         frozen: Marginal = stats.beta(self.concentration, rest)
         return frozen

@@ -40,8 +40,24 @@ class Gaussian(Exact):
         return np.asarray(self.root.mT @ self.root)
 
     def marginal(self, name: str) -> Marginal:
-        frozen: Marginal = stats.norm(self.loc, np.linalg.norm(self.factor, axis=-1))
+        return self._marginal
+
+    @cached_property
+    def _marginal(self) -> Marginal:
+        frozen: Marginal = stats.norm(self.loc, self.sd[self.name])
         return frozen
+
+    # Freezing a SciPy distribution takes a millisecond, which these three do without.
+    @cached_property
+    def mean(self) -> dict[str, Array]:
+        return {self.name: self.loc.copy()}
+
+    @cached_property
+    def sd(self) -> dict[str, Array]:
+        return {self.name: np.full(self.loc.shape, np.linalg.norm(self.factor, axis=-1))}
+
+    def outside(self, name: str, values: Array) -> Array:
+        return np.asarray(~np.isfinite(values).all(-1))
 
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
         noise = rng.standard_normal((size, *self.loc.shape))

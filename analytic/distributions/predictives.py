@@ -1,6 +1,7 @@
 """Predictive distributions that SciPy lacks, or whose CDF it sums afresh for every draw."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,10 @@ class DirichletCounts(Exact):
         return {self.name: self.concentration.shape}
 
     def marginal(self, name: str) -> Marginal:
+        return self._marginal
+
+    @cached_property
+    def _marginal(self) -> Marginal:
         rest = self.concentration.sum() - self.concentration
         frozen: Marginal = beta_binomial(self.trials, self.concentration, rest)
         return frozen

@@ -4,9 +4,15 @@ A root R is upper triangular with RᵀR = precision. Its condition number is the
 precision's, so that working on it keeps twice the digits.
 """
 
+from functools import cache
+
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from exactpost.arrays import Array
+
+# Up to this many entries, NumPy's wrapper costs more than the LAPACK routine within it.
+_SMALL = 1000
 
 
 def root_of_precision(precision: Array) -> Array:
@@ -20,8 +26,16 @@ def root_of_cov(cov: Array) -> Array:
 
 def root_of_rows(rows: Array) -> Array:
     """The root of rowsᵀ rows, without forming that product."""
+    if rows.ndim == 2 and rows.size <= _SMALL:
+        packed = lapack.dgeqrfp(rows)[0][: rows.shape[1]]
+        return np.asarray(packed * _upper_triangle(*packed.shape))
     upper = np.linalg.qr(rows, mode="r")
     return np.asarray(upper * np.where(diagonal(upper) < 0, -1, 1)[..., None])
+
+
+@cache
+def _upper_triangle(rows: int, columns: int) -> Array:
+    return np.triu(np.ones((rows, columns)))
 
 
 def root_of_factor(factor: Array) -> Array:
@@ -35,6 +49,8 @@ def invert(root: Array) -> Array:
 
 
 def solve(root: Array, vector: Array) -> Array:
+    if vector.ndim == 1:
+        return np.asarray(blas.dtrsv(root, vector))
     return np.linalg.solve(root, vector[..., None])[..., 0]
 
 

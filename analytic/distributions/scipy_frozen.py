@@ -62,6 +62,9 @@ def _from_scipy(frozen: Any, name: str) -> Exact:
 def _from_multivariate(frozen: Any, name: str) -> Exact:
     # SciPy keeps these classes private, so they are told apart by name.
     match type(frozen).__name__:
+        case "multivariate_normal_frozen" if _is_large_and_diagonal(frozen.cov):
+            marginals = stats.norm(_finite(frozen.mean, name), np.sqrt(np.diag(frozen.cov)))
+            return Univariate(name, marginals, independent=True)
         case "multivariate_normal_frozen":
             return Gaussian(name, _finite(frozen.mean, name), _root(frozen.cov, name))
         case "multivariate_t_frozen":
@@ -77,6 +80,11 @@ def _from_multivariate(frozen: Any, name: str) -> Exact:
         "distribution (continuous, discrete, multivariate_normal, multivariate_t, dirichlet, "
         "wishart or invwishart) or a posterior from exactpost"
     )
+
+
+def _is_large_and_diagonal(cov: Any) -> bool:
+    """Then it pays to do without matrix algebra."""
+    return bool(100 < len(cov) == np.count_nonzero(cov) and (np.diag(cov) > 0).all())
 
 
 def _finite(values: Any, name: str) -> Any:

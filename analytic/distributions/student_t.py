@@ -30,7 +30,11 @@ class StudentT(Exact):
         return Gaussian(self.name, self.loc, self.root)
 
     def marginal(self, name: str) -> Marginal:
-        frozen: Marginal = stats.t(np.expand_dims(self.df, -1), self.loc, self._core.sd[name])
+        return self._marginal
+
+    @cached_property
+    def _marginal(self) -> Marginal:
+        frozen: Marginal = stats.t(np.expand_dims(self.df, -1), self.loc, self._core.sd[self.name])
         return frozen
 
     @cached_property

@@ -71,6 +71,13 @@ class _PositiveDefinite(Exact):
     def _covariance_weights(self) -> tuple[Any, Any]:
         """a and b of cov(Xᵢⱼ, Xₖₗ) = a SᵢⱼSₖₗ + b (SᵢₖSⱼₗ + SᵢₗSⱼₖ)."""
 
+    @property
+    @abstractmethod
+    def _marginal(self) -> Marginal: ...
+
+    def marginal(self, name: str) -> Marginal:
+        return self._marginal
+
     def _variances(self) -> Array:
         a, b = (np.expand_dims(weight, (-2, -1)) for weight in self._covariance_weights())
         diagonal = roots.diagonal(self.scale)
@@ -151,7 +158,8 @@ class Wishart(_PositiveDefinite):
     def _covariance_weights(self) -> tuple[Any, Any]:
         return 0.0, self.df
 
-    def marginal(self, name: str) -> Marginal:
+    @cached_property
+    def _marginal(self) -> Marginal:
         df = np.expand_dims(self.df, (-2, -1))
         on_diagonal = stats.chi2(df, scale=roots.diagonal(self.scale)[..., None])
         return _Entries(on_diagonal, df * self.scale, self._variances())
@@ -168,7 +176,8 @@ class InverseWishart(_PositiveDefinite):
             b = np.where(spare > 3, 1 / (spare * (spare - 1) * (spare - 3)), np.inf)
             return np.where(spare > 3, 2 * b / (spare - 1), 0), b
 
-    def marginal(self, name: str) -> Marginal:
+    @cached_property
+    def _marginal(self) -> Marginal:
         spare = np.expand_dims(self.df, (-2, -1)) - self.root.shape[-1]
         scales = roots.diagonal(self.scale)[..., None] / 2
         means = self.scale / np.where(spare > 1, spare - 1, np.nan)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from exactpost.arrays import Array, Values
 from exactpost.errors import InputError
@@ -55,7 +56,7 @@ class Column:
     def rows(self, values: Any, width: int) -> Array:
         """As floats shaped (..., row) or (..., row, width). A lone row may lack its axis."""
         try:
-            if np.ma.is_masked(values):
+            if isinstance(values, np.ma.MaskedArray) and values.mask.any():
                 raise ValueError
             array = np.asarray(values).astype(float, casting="same_kind", copy=False)
         except (TypeError, ValueError):
@@ -69,6 +70,9 @@ class Column:
         return array if array.ndim > 1 else array.reshape((-1, 1) if width == 1 else (1, -1))
 
     def check(self, values: Array) -> None:
+        # One pass without a temporary array settles the usual case; NaN fails it too.
+        if self.domain is REAL and values.size and blas.dasum(values.ravel("K")) <= LARGEST:
+            return
         valid = self.domain.holds(values)
         if np.count_nonzero(valid) < valid.size:
             first = np.unravel_index(valid.argmin(), valid.shape)

@@ -164,7 +164,10 @@ class Family(ABC):
     ) -> dict[str, Array]:
         checked = {}
         for column in self.columns[1:]:
-            given = inputs.get(column.name, column.default)
+            given = inputs.get(column.name)
+            if given is None and column.default is not None:
+                checked[column.name] = np.full(rows, column.default, float)
+                continue
             if given is None:
                 given = self._defaults(rows[-1], y).get(column.name, None if rows[-1] else ())
             if given is None:

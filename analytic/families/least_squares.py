@@ -15,10 +15,11 @@ def centred(y: Array, origin: float | Array) -> tuple[Array, Array]:
 
     Shifting by the first row keeps all digits of data that lies far from zero.
     """
-    deviations = np.subtract(y, y[..., :1], order="C")
-    shift = deviations.sum(-1) / y.shape[-1]
-    deviations -= shift[..., None]
-    return (y[..., 0] - origin) + shift, deviations
+    first = y[..., :1]
+    deviations = np.subtract(y, first, order="C")
+    shift = np.add.reduce(deviations, -1) / y.shape[-1]
+    deviations -= shift[..., None] if y.ndim > 1 else shift
+    return (first[..., 0][()] - origin) + shift, deviations
 
 
 def stacked_root(root: Array, rows: Array) -> Array:

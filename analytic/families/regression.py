@@ -36,8 +36,9 @@ class Regression(Family):
         return np.insert(x, 0, 1, axis=-1) if self.intercept else x
 
     def _fitted(self, x: Array, beta: Array) -> Array:
-        slopes = beta[..., int(self.intercept) :]
-        return np.asarray(roots.times(x, slopes) + self.intercept * beta[..., :1])
+        if self.intercept:
+            return np.asarray(roots.times(x, beta[..., 1:]) + beta[..., :1])
+        return roots.times(x, beta)
 
     def _residual_rows(self, data: Values) -> Array:
         """The design, and beside it what the prior mean leaves of y."""

@@ -8,91 +8,60 @@ each uᵢ has expectation 1/scaleᵢ² (Opper and Archambeau 2009). The logit of
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from exactpost.analytic.families.count_densities import log_dirichlet
 from exactpost.analytic.mean_field.lognormal import lognormal_moments
 from exactpost.analytic.mean_field.optimum import Optimum
+from exactpost.analytic.mean_field.softmax_moments import Moments, softmax_moments
 from exactpost.arrays import Array
 
-MOST_PARTS = 100
-# Two independent sets of points must agree this well, in sd, or no optimum is claimed.
-AGREEMENT = 1e-3
-# Below this the fit is so wide that the grid no longer resolves the logistic curve.
-_LEAST_CONCENTRATION = 0.01
+# Outside this range of concentrations the quadrature is too long or loses its digits.
+_LEAST, _MOST_OF_MANY = 0.01, 1e8
 
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    """`mean` and `sd` are those of p."""
-
     loc: Array
     scale: Array
-    mean: Array
-    sd: Array
+    p: Moments
     kl: float
 
 
-def _fit(alpha: Array, points: Array, weights: Array, start: _Fit | None = None) -> _Fit | None:
-    """Damped Newton steps on both conditions; None if they do not settle."""
-    centre, largest = np.log(alpha) - np.log(alpha).mean(), np.argmax(alpha)
+def _fit(alpha: Array) -> _Fit | None:
+    """Newton steps on both conditions, with Anderson's acceleration; None if they do not settle."""
+    if alpha.min() < _LEAST or (len(alpha) > 2 and alpha.max() > _MOST_OF_MANY):
+        return None
     lift = np.vstack([np.eye(len(alpha) - 1), -np.ones(len(alpha) - 1)])
-    loc = start.loc if start else centre[:-1]
-    scale = start.scale if start else np.zeros_like(loc)
-    for _ in range(500):
-        u = loc + scale * points
-        log_p = special.log_softmax(np.column_stack([u, -u.sum(1)]), axis=1)
-        p = np.exp(log_p)
-        mean = weights @ p
+    loc, scale = (np.log(alpha) - np.log(alpha).mean())[:-1], (1 + alpha[:-1] + alpha[-1]) ** -0.5
+    unit = scale
+    ends: list[Array] = []
+    moves: list[Array] = []
+    for _ in range(60):
+        if (p := softmax_moments(loc, scale)) is None:
+            break
         # Both are completed from the small parts, since 1 - p has no digits left near one.
-        pull = alpha - alpha.sum() * mean
-        pull[largest] -= pull.sum()
-        together = (p.T * weights) @ p * (1 - np.eye(len(alpha)))
-        curvature = alpha.sum() * lift.T @ (np.diag(together.sum(1)) - together) @ lift
+        pull = alpha - alpha.sum() * p.mean
+        pull[alpha.argmax()] -= pull.sum()
+        pairs = p.pairs * (1 - np.eye(len(alpha)))
+        curvature = alpha.sum() * lift.T @ (np.diag(pairs.sum(1)) - pairs) @ lift
         step, wanted = np.linalg.solve(curvature, lift.T @ pull), np.diag(curvature) ** -0.5
         if np.abs([step, wanted - scale] / wanted).max() < 1e-6:
             at = alpha / alpha.sum()
-            fall = weights @ (np.log(at) - log_p) @ alpha
             peak = log_dirichlet(at, alpha) + np.log(at).sum() + np.log(len(alpha))
             entropy = np.log(scale * np.sqrt(2 * np.pi * np.e)).sum()
-            return _Fit(loc, scale, mean, np.sqrt(weights @ (p - mean) ** 2), fall - peak - entropy)
-        loc, scale = loc + 0.7 * step, scale + 0.7 * (wanted - scale)
-    return None
-
-
-def _fit_two_parts(alpha: float, beta: float) -> _Fit | None:
-    """By the trapezoid rule, which converges geometrically under a Gaussian weight."""
-    if min(alpha, beta) < _LEAST_CONCENTRATION:
-        return None
-    points = np.linspace(-14, 14, 2801)
-    return _fit(np.array([alpha, beta]), points[:, None], special.softmax(-(points**2) / 2))
-
-
-def _fit_by_sobol(alpha: Array, power: int, seed: int, start: _Fit | None) -> _Fit | None:
-    """On scrambled Sobol points, mirrored and given exact second moments."""
-    size = len(alpha) - 1
-    points = special.ndtri(stats.qmc.Sobol(size, bits=52, rng=seed).random_base2(power))
-    points = points @ np.linalg.inv(np.linalg.cholesky(points.T @ points / len(points))).T
-    if start:
-        # The last part hangs on the sum of all others, so the best coordinate is turned that way.
-        points = points @ np.linalg.qr(start.scale[:, None], mode="complete")[0].T
-    weights = np.full(2 * len(points), 0.5 / len(points))
-    return _fit(alpha, np.concatenate([points, -points]), weights, start)
-
-
-def _fit_many_parts(alpha: Array) -> _Fit | None:
-    if len(alpha) > MOST_PARTS or alpha.min() < _LEAST_CONCENTRATION:
-        return None
-    fit = _fit_by_sobol(alpha, 10, 0, None)
-    for power in (13, 15):
-        if fit is None:
-            return None
-        other, fit = (_fit_by_sobol(alpha, power, seed, fit) for seed in (1, 2))
-        if fit and other:
-            gaps = [fit.loc - other.loc, fit.scale - other.scale] / fit.scale
-            gaps_in_p = [fit.mean - other.mean, fit.sd - other.sd] / fit.sd
-            if np.abs(gaps).max() < AGREEMENT and np.abs(gaps_in_p).max() < 2 * AGREEMENT:
-                return fit
+            return _Fit(loc, scale, p, alpha @ (np.log(at) - p.mean_log) - peak - entropy)
+        ends = [*ends[-4:], np.append((loc + step) / unit, np.log(wanted))]
+        moves = [*moves[-4:], np.append(step / wanted, np.log(wanted / scale))]
+        if np.abs(moves[-1]).max() > 0.3:
+            # This far from the optimum a full step overshoots, and earlier ones say little.
+            loc = loc + np.clip(step / 2, -1 - scale, 1 + scale)
+            scale = scale * np.clip(wanted / scale, 0.25, 4) ** 0.5
+            ends, moves = [], []
+            continue
+        blend = np.linalg.lstsq(np.diff(moves, axis=0).T, moves[-1], rcond=1e-4)[0]
+        end = ends[-1] - np.clip(blend @ np.diff(ends, axis=0), -10, 10)
+        loc, scale = end[: len(loc)] * unit, np.clip(np.exp(end[len(loc) :]), scale / 2, 2 * scale)
     return None
 
 
@@ -106,7 +75,7 @@ def _logit_sd(alpha: float, beta: float) -> float:
 
 
 def beta_optimum(name: str, alpha: float, beta: float) -> Optimum | None:
-    if (fit := _fit_two_parts(alpha, beta)) is None:
+    if (fit := _fit(np.array([alpha, beta]))) is None:
         return None
     return _optimum(
         name,
@@ -115,14 +84,14 @@ def beta_optimum(name: str, alpha: float, beta: float) -> Optimum | None:
         loc=2 * fit.loc[0],
         scale=2 * fit.scale[0],
         exact_scale=_logit_sd(alpha, beta),
-        mean=fit.mean[0],
-        sd=fit.sd.min(),
+        mean=fit.p.mean[0],
+        sd=fit.p.sd[0],
     )
 
 
 def pareto_optimum(name: str, shape: float, minimum: float) -> Optimum | None:
     """In log(x - minimum), a Pareto is the logit of Beta(1, shape), shifted by log(minimum)."""
-    if (fit := _fit_two_parts(1, shape)) is None:
+    if (fit := _fit(np.array([1, shape]))) is None:
         return None
     loc, scale = np.log(minimum) + 2 * fit.loc[0], 2 * fit.scale[0]
     excess, sd = lognormal_moments(loc, scale)
@@ -139,8 +108,7 @@ def pareto_optimum(name: str, shape: float, minimum: float) -> Optimum | None:
 
 
 def dirichlet_optimum(name: str, alpha: Array) -> Optimum | None:
-    fit = _fit_two_parts(*alpha) if len(alpha) == 2 else _fit_many_parts(alpha)
-    if fit is None:
+    if (fit := _fit(alpha)) is None:
         return None
     # u is a linear map of the logarithms of independent Gammas.
     centring = (np.eye(len(alpha)) - 1 / len(alpha))[:-1]
@@ -151,6 +119,6 @@ def dirichlet_optimum(name: str, alpha: Array) -> Optimum | None:
         loc=fit.loc,
         scale=fit.scale,
         exact_scale=np.sqrt(centring**2 @ special.polygamma(1, alpha)),
-        mean=fit.mean,
-        sd=fit.sd,
+        mean=fit.p.mean,
+        sd=fit.p.sd,
     )
