@@ -53,8 +53,7 @@ def check(
     repeated with more, up to `max_draws`, all under one `alpha`. A mean-field fit passes when it
     reaches the mean-field optimum. Raises `EngineError` if the engine crashes.
     """
-    if not 0 <= seed < 2**32:
-        raise InputError(f"the seed must be between 0 and {2**32 - 1}, not {seed}")
+    require_valid(seed, alpha)
     chosen, problem = as_engine(engine), as_problem(problem)
     if exact is not None:
         problem = _with_exact(problem, exact)
@@ -71,6 +70,13 @@ def check(
         most = min(max_draws, _MOST_NUMBERS_A_CHAIN // size) if chosen.extendable else draws
         result = until_decided(look, alpha=alpha, seed=seed, draws=draws, max_draws=most)
     return replace(result, seed=seed)
+
+
+def require_valid(seed: int, alpha: float) -> None:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"the seed must be between 0 and {2**32 - 1}, not {seed}")
+    if not 0 < alpha < 0.5:
+        raise InputError(f"alpha must lie between 0 and 0.5, not {alpha}")
 
 
 def log_density(problem: Any) -> "LogDensity":

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from exactpost.comparisons.checking import check, prepare
+from exactpost.comparisons.checking import check, prepare, require_valid
 from exactpost.comparisons.engines import as_engine
 from exactpost.comparisons.output.folder import claim_folder
 from exactpost.comparisons.output.painter import Painter
@@ -37,6 +38,7 @@ def run(
     The result's `parts` are the engines' results. If `out` is given, that folder gets the report,
     result.json, the draws and the figures: PNG, and each of `formats` ("pdf", "svg").
     """
+    require_valid(seed, alpha)
     problem = as_problem(problem)
     chosen = [as_engine(engine) for engine in ([engines] if isinstance(engines, str) else engines)]
     if out is None:
@@ -73,7 +75,12 @@ def _checked(
     distinct = {engine.name: engine for engine in engines}.values()
     for engine in distinct:
         on_step(f"Running {engine.name}")
-        yield engine, check(problem, engine, seed, alpha / len(distinct))
+        result = check(problem, engine, seed, alpha / len(distinct))
+        # Without the clock's reading, one seed gives one report to the byte.
+        diagnostics = {
+            name: value for name, value in result.diagnostics.items() if name != "seconds"
+        }
+        yield engine, replace(result, diagnostics=diagnostics)
 
 
 def _combined(problem: Problem, parts: dict[Engine, Result], seed: int, alpha: float) -> Result:

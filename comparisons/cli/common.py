@@ -28,7 +28,8 @@ Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The output folder. [default: in exactpost-out]")
 ]
 Figures = Annotated[
-    list[VectorFormat] | None, typer.Option(help="Also save each figure in this format.")
+    list[VectorFormat] | None,
+    typer.Option(metavar="pdf|svg", help="Also save each figure in this format."),
 ]
 
 

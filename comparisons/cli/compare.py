@@ -7,6 +7,7 @@ import typer
 
 from exactpost.comparisons.cli import common
 from exactpost.errors import InputError
+from exactpost.mcmc.quiet import quiet
 
 
 def compare(
@@ -50,6 +51,7 @@ def compare(
                 raise InputError(f"the draws in {out} would be replaced: use another --out")
             title = ", ".join(file.name for file in files)
             about = [f"Compared with {'; '.join(exact or [f'the posterior of {problem}'])}."]
-            pictures = list(of_draws(result, figures or ()))
+            with quiet():
+                pictures = list(of_draws(result, figures or ()))
             save(folder, title, result, [("The draws", pictures)], about)
     common.finish(result.verdict, out)

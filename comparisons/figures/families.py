@@ -16,9 +16,11 @@ _MOST_PANELS, _MOST_ROWS, _MOST_POINTS, _GRID = 6, 50, 2000, 200
 
 
 def stills(problem: ConjugateProblem) -> Iterator[tuple[str, str, Figure]]:
-    if not problem.data or not len(problem.data["y"]):
+    if not problem.data:
         return
     yield "prior-posterior", "The exact prior and posterior marginals.", _learning(problem)
+    if problem.new_inputs is None or not len(problem.data["y"]):
+        return
     inputs = {name: values for name, values in problem.data.items() if name != "y"}
     varying = {name: np.ptp(values, axis=0) > 0 for name, values in inputs.items()}
     if "x" in inputs and varying["x"].sum() == 1:
@@ -84,9 +86,11 @@ def _curve(problem: ConjugateProblem, column: int) -> Figure:
 
 def _intervals(problem: ConjugateProblem, inputs: dict[str, Array]) -> Figure:
     y = problem.data["y"][:_MOST_ROWS]
-    predictive = problem.updated.predictive(**{k: v[:_MOST_ROWS] for k, v in inputs.items()})
-    bounds = _quantiles(predictive.marginal("y"), predictive.shapes["y"], [0.025, 0.975])
-    low, high, observed = (values.reshape(len(y), -1)[:, 0] for values in (*bounds, y))
+    bounds = []
+    for row in range(len(y)):
+        one = problem.updated.predictive(**{k: v[row : row + 1] for k, v in inputs.items()})
+        bounds.append(_quantiles(one.marginal("y"), one.shapes["y"], [0.025, 0.975])[:, 0])
+    (low, high), observed = np.transpose(bounds), y.reshape(len(y), -1)[:, 0]
     figure, axis = style.panel()
     rows = np.arange(1, len(y) + 1)
     axis.vlines(rows, low, high, color=style.DRAWS, alpha=0.5, lw=3, label="predictive")

@@ -1,6 +1,5 @@
 """Figures and animations as finished files."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from io import BytesIO
 
@@ -32,9 +31,7 @@ def _png(figure: Figure) -> bytes:
     # Straight from the canvas: savefig would lay the figure out and draw it twice.
     figure.set_dpi(_DPI)
     canvas, buffer = FigureCanvasAgg(figure), BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        canvas.draw()  # type: ignore[no-untyped-call]
+    canvas.draw()  # type: ignore[no-untyped-call]
     _pixels(canvas).save(buffer, "png", compress_level=3)
     return buffer.getvalue()
 

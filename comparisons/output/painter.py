@@ -1,6 +1,8 @@
 """Drawing figures on another core while the engines run."""
 
 import gc
+import signal
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Any
@@ -13,9 +15,7 @@ from exactpost.mcmc.quiet import quiet
 
 class Painter:
     def __init__(self) -> None:
-        self._pool = ProcessPoolExecutor(
-            1, initializer=gc.set_threshold, initargs=(200_000,), env={"OPENBLAS_NUM_THREADS": "1"}
-        )
+        self._pool = ProcessPoolExecutor(1, initializer=_start, env={"OPENBLAS_NUM_THREADS": "1"})
         self._orders: dict[str, list[Future[list[Picture]]]] = {}
 
     def order(self, heading: str, gallery: str, *arguments: Any) -> None:
@@ -25,10 +25,22 @@ class Painter:
     def collect(self) -> Iterator[tuple[str, list[Picture]]]:
         """Each heading with its pictures, the last ordered first."""
         for heading, orders in reversed(self._orders.items()):
-            yield heading, [picture for order in orders for picture in order.result()]
+            pictures = []
+            for order in orders:
+                try:
+                    pictures += order.result()
+                except Exception as error:
+                    # The verdict and the draws cost minutes, and stand without a figure.
+                    warnings.warn(f"some figures could not be drawn: {error!r}", stacklevel=1)
+            yield heading, pictures
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C, and ends this one.
+    gc.set_threshold(200_000)
 
 
 def _paint(function: str, *arguments: Any) -> list[Picture]:
