@@ -1,6 +1,7 @@
 """Figures for any conjugate problem: what the data taught, and how the result fits the data."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import ceil
 from typing import Any
 
@@ -11,28 +12,34 @@ from matplotlib.figure import Figure
 from exactpost.arrays import Array, component_labels
 from exactpost.comparisons.figures import style
 from exactpost.comparisons.problems.conjugate import ConjugateProblem
+from exactpost.errors import InputError
 
 _MOST_PANELS, _MOST_ROWS, _MOST_POINTS, _GRID = 6, 50, 2000, 200
+_FEWEST_FOR_BINS = 8
 
 
 def stills(problem: ConjugateProblem) -> Iterator[tuple[str, str, Figure]]:
     if not problem.data:
         return
     yield "prior-posterior", "The exact prior and posterior marginals.", _learning(problem)
-    if problem.new_inputs is None or not len(problem.data["y"]):
+    if not len(problem.data["y"]):
         return
+    with suppress(InputError):  # Rows of a million trials have no predictive to draw.
+        yield "predictive", *_fit(problem)
+
+
+def _fit(problem: ConjugateProblem) -> tuple[str, Figure]:
     inputs = {name: values for name, values in problem.data.items() if name != "y"}
     varying = {name: np.ptp(values, axis=0) > 0 for name, values in inputs.items()}
     if "x" in inputs and varying["x"].sum() == 1:
         caption = "The data, and the central 95% of the exact predictive."
-        yield "predictive", caption, _curve(problem, int(varying["x"].argmax()))
-    elif any(differs.any() for differs in varying.values()):
+        return caption, _curve(problem, int(varying["x"].argmax()))
+    if any(differs.any() for differs in varying.values()):
         caption = "Each observation, and the central 95% of the exact predictive at its inputs."
-        yield "predictive", caption, _intervals(problem, inputs)
-    else:
-        first = {name: values[:1] for name, values in inputs.items()}
-        caption = "The data under the exact posterior predictive."
-        yield "predictive", caption, _histograms(problem, first)
+        return caption, _intervals(problem, inputs)
+    first = {name: values[:1] for name, values in inputs.items()}
+    caption = "The data under the exact posterior predictive."
+    return caption, _histograms(problem, first)
 
 
 def _learning(problem: ConjugateProblem) -> Figure:
@@ -47,14 +54,8 @@ def _learning(problem: ConjugateProblem) -> Figure:
     figure, axes = _grid(len(shown))
     for axis, (name, at, low, high) in zip(axes, shown, strict=True):
         shape, x = posterior.shapes[name], np.linspace(low, high, _GRID)
-        axis.fill_between(
-            x,
-            _density(posterior.marginal(name), shape, x)[:, at],
-            color=style.DRAWS,
-            alpha=0.5,
-            lw=0,
-            label="posterior",
-        )
+        density = _density(posterior.marginal(name), shape, x)[:, at]
+        axis.fill_between(x, density, color=style.DRAWS, alpha=0.5, lw=0, label="posterior")
         axis.plot(
             x,
             _density(prior.marginal(name), shape, x)[:, at],
@@ -64,7 +65,8 @@ def _learning(problem: ConjugateProblem) -> Figure:
         )
         if problem.truth:
             axis.axvline(np.ravel(problem.truth[name])[at], color=style.FIT, label="truth")
-        axis.set(xlabel=component_labels({name: shape})[at], yticks=[], ylim=(0, None))
+        top = 1.3 * density[2:-2].max()  # A pole at an edge would flatten all the rest.
+        axis.set(xlabel=component_labels({name: shape})[at], yticks=[], ylim=(0, top))
         axis.locator_params("x", nbins=4)
     return _with_legend(figure, axes[0])
 
@@ -112,7 +114,10 @@ def _histograms(problem: ConjugateProblem, inputs: dict[str, Array]) -> Figure:
         if counts := hasattr(marginal, "pmf"):
             x = np.unique(x.round())
             bins = np.arange(low - 0.5, high + 1) if high - low < 60 else bins
-        axis.hist(column, list(bins), density=True, color=style.FIT, alpha=0.5, label="data")
+        if len(y) < _FEWEST_FOR_BINS:
+            axis.plot(column, 0 * column, "^", color=style.FIT, ms=9, label="data")
+        else:
+            axis.hist(column, list(bins), density=True, color=style.FIT, alpha=0.5, label="data")
         density = _density(marginal, shape, x)[:, at]
         axis.plot(x, density, ".-" if counts else "-", color=style.DRAWS, label="predictive")
         axis.set(xlabel="y" if y.ndim == 1 else f"y[{at}]", yticks=[])
@@ -135,7 +140,7 @@ def _each(function: Any, shape: tuple[int, ...], x: Array) -> Array:
 
 
 def _grid(count: int) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 3)
+    columns = 2 if count == 4 else min(count, 3)
     figure, axes = style.panels(
         ceil(count / columns), columns, (5, 4) if count == 1 else (3.3, 2.7)
     )
