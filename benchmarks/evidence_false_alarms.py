@@ -105,6 +105,11 @@ def narrow_independence_sampler(rng: np.random.Generator, scale: float = 0.8) ->
     return offers
 
 
+def hidden_slow_component(rng: np.random.Generator) -> np.ndarray:
+    """A tenth of the variance has an autocorrelation time of 400, in chains of 250 draws."""
+    return 0.9**0.5 * known.ar1(rng, 0, (4, 250)) + 0.1**0.5 * known.ar1(rng, 0.995, (4, 250))
+
+
 def report(name: str, runs: Iterable[object], exact: object) -> np.ndarray:
     """Print a table row. A check's level is proportional to alpha, so one call serves for all."""
     counts = np.zeros(len(LEVELS) + 2, int)
@@ -140,6 +145,8 @@ def main(wanted: list[str]) -> None:
     if "limits" in wanted:
         simulated("slow under fast", *cases["slow under fast"])
         simulated("light-tailed proposal", known.NORMAL, narrow_independence_sampler)
+        rng = np.random.default_rng(0)
+        simulated("slower than the run, under fast", known.NORMAL, hidden_slow_component)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,11 @@ def align(draws: Any, exact: Any) -> tuple[Draws, Exact]:
     """The exact answer, and draws of just its variables, each shaped (chain, draw, *shape)."""
     if is_labelled(draws):
         draws = from_labelled(draws)
+    if hasattr(draws, "columns"):
+        raise InputError(
+            "a data frame does not say which axis is which; give a mapping of names to "
+            "(chain, draw, ...) arrays, or save it as CSV for read_draws"
+        )
     if isinstance(exact, Exact | Mapping):
         exact = as_exact(exact)
     else:

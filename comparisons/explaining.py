@@ -79,6 +79,8 @@ def _fault(judged: Judged, evidence: Evidence) -> str:
     match statistic:
         case "mean":
             return f"{subject} is too {_either(gap, 'high', 'low')} by {abs(gap):.2g} sd{detail}"
+        case "sd" if gap > 1:
+            return f"{subject} is {1 + gap:.3g} times too wide{detail}"
         case "sd":
             return f"{subject} is too {_either(gap, 'wide', 'narrow')} by {abs(gap):.1%}{detail}"
         case "skew":
@@ -163,6 +165,8 @@ def likely_causes(failed: list[Judged], evidence: Evidence) -> Iterator[str]:
         )
     elif not any(one.family.scope == "marginal" for one in failed):
         yield "No parameter is wrong by itself: the fault shows in how they vary together."
+    elif _telling(failed).family.statistic == "extreme":
+        yield "A few draws are far out: look for warm-up left in, or values clipped at a bound."
     elif any(one.check.found < one.check.expected / 5 for one in failing("marginal", "region")):
         yield "Part of the distribution is seldom or never reached: a missed mode or a cut tail."
     elif len(means) > 0 and all(_towards_a_bound(one, evidence) for one in means):
@@ -199,8 +203,14 @@ def _towards_a_bound(judged: Judged, evidence: Evidence) -> bool:
 
 
 def _heavy_tailed(judged: list[Judged]) -> list[str]:
-    sds = [one.check for one in judged if one.check.statistic == "sd"]
-    return [c.parameter for c in sds if c.found and not c.error < c.bound * c.expected / 2]
+    """Components with no exact sd, or whose own sd is far less certain than that of a normal."""
+    return [
+        check.parameter
+        for one in judged
+        if (check := one.check).statistic == "sd"
+        and check.found
+        and not check.error < 2.5 * one.family.findings.error[one.at] * check.expected
+    ]
 
 
 def caveats(judged: list[Judged], evidence: Evidence) -> Iterator[str]:

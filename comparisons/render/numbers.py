@@ -13,7 +13,10 @@ def alike(found: float, expected: float, error: float) -> tuple[str, str]:
     if not (isfinite(error) and error > 0):
         error = max(abs(found - expected), 1e-12 * max(sizes)) if len(sizes) == 2 else 0
         error = min(error, max(sizes, default=0) / 100)
-    if not error > 0 or not sizes:
+    elif len(sizes) == 2:
+        # A gross error needs no fine digits.
+        error = max(error, abs(found - expected) / 1000)
+    if not 0 < error < float("inf") or not sizes:
         return plain(found), plain(expected)
     places = 1 - floor(log10(error))
     if -3 <= places <= 8 and max(sizes) < 1e12:

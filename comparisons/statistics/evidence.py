@@ -124,7 +124,7 @@ def _copying(
         # Components may be near copies of each other, so only the finest one counts here.
         chance = 2 * scores.central_mass[fine].min()
         repeats = copies.repeat_factor(prints, chance, ordered)
-        copied = copies.copied_share(prints) if ordered else 0.0
+        copied = copies.copied_share(prints)
     return max(repeats, lockstep), copied, lockstep
 
 
@@ -136,7 +136,9 @@ def _counts(exact: Exact, columns: list[Array], counted: Array) -> Counts | None
         marginal = exact.marginal(name)
         medians[name] = masses[name] = np.array(np.nan)
         if hasattr(marginal, "pmf"):
-            medians[name] = np.asarray(marginal.ppf(0.5), float)
+            # SciPy finds no median for some huge rates.
+            median = np.asarray(marginal.ppf(0.5), float)
+            medians[name] = np.where(np.isnan(median), np.rint(exact.mean[name]), median)
             masses[name] = marginal.pmf(medians[name])
     values = {int(row): columns[row] for row in np.flatnonzero(counted)}
     return Counts(values, each_component(exact, medians), each_component(exact, masses))

@@ -199,6 +199,7 @@ SOUND = {
     "tiny units": (stats.norm(0, 1e-150), lambda rng: 1e-150 * ar1(rng)),
     "poisson": (stats.poisson(3), through(stats.poisson(3), 0.3)),
     "bernoulli": (stats.bernoulli(0.3), lambda rng: rng.random(RUN) < 0.3),
+    "huge counts": (stats.poisson(1e12), exactly(stats.poisson(1e12))),
     "rare counts": (stats.poisson(0.01), exactly(stats.poisson(0.01))),
     "simplex": (_SIMPLEX, exactly(_SIMPLEX)),
     "simplex, 6 digits": (_SIMPLEX, digits(exactly(_SIMPLEX))),
@@ -335,6 +336,11 @@ USELESS = {
     "a copied stretch": (
         NORMAL,
         edited(ar1, np.s_[3, :200], lambda x, rng: x[0, 500:700]),
+        "copied",
+    ),
+    "copied populations": (
+        NORMAL,
+        lambda rng: Draws({"x": np.tile(ar1(rng, 0, (1, 2000)), (4, 1))}, "particles"),
         "copied",
     ),
     "a cycle": (NORMAL, lambda rng: np.tile(ar1(rng, 0, (4, 250)), 4), "cycle"),
