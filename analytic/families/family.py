@@ -103,7 +103,10 @@ class Family(ABC):
         """
         random = np.random.RandomState(np.random.default_rng(seed).bit_generator)
         given = self.checked_inputs(inputs, rows)
-        return {"y": self._simulate(self.checked_truth(truth), given, rows, random), **given}
+        # A truth on the edge of its range gives infinite data, which `checked` refuses by row.
+        with np.errstate(divide="ignore", over="ignore"):
+            y = self._simulate(self.checked_truth(truth), given, rows, random)
+        return self.checked(y, given)
 
     def checked(
         self, y: ArrayLike, inputs: Mapping[str, ArrayLike], batch: bool = False

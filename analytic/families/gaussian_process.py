@@ -54,8 +54,10 @@ class GaussianProcess(DirectlyObserved):
             raise InputError(f"prior_kernel must be one of {', '.join(_CORRELATIONS)}")
         self.kernel = prior_kernel
         self.lengthscale = settings.vector("prior_lengthscale", prior_lengthscale, POSITIVE)
-        if len(self.lengthscale) not in (1, self.width):
-            raise InputError("prior_lengthscale must be one number, or one for each column of x")
+        if len(self.lengthscale) != self.width:
+            raise InputError(
+                f"prior_lengthscale needs one number for each column of x, here {self.width}"
+            )
         self.noise_sd = settings.number("noise_sd", noise_sd)
         self.amplitude = settings.number("prior_sd", prior_sd)
         self.level = settings.number("prior_mean", prior_mean, REAL)

@@ -1,5 +1,6 @@
 """The data of a problem file: written in it, or in a table beside it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +69,12 @@ def _read_file(path: Path, columns: Sequence[Column], named: dict[str, list[str]
             if not (column.vector or any(found in own for own in positions.values())):
                 positions[column.name] = [found]
     rest = [i for i in tables.value_columns(layout) if not any(i in p for p in positions.values())]
+    # The prior states how many columns a vector has, so leaving out remarks cannot go unnoticed.
+    if any(column.vector and column.name not in positions for column in columns):
+        numeric = {
+            i for row in layout.sample for i, cell in enumerate(row) if re.search(r"\d", cell)
+        }
+        rest = [i for i in rest if i in numeric] or rest
     labels = [repr(layout.header[i]) if header else str(i + 1) for i in rest]
     taker = _taker_of_rest(path, columns, positions, labels, explicit=bool(named))
     if taker:

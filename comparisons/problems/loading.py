@@ -152,9 +152,8 @@ def _simulated(
     rng, inputs = np.random.default_rng(seed), dict(given.values)
     if "x" not in inputs and any(column.name == "x" for column in family.columns):
         inputs["x"] = np.random.RandomState(rng.bit_generator).standard_normal((rows, family.width))
-    with _placed(replace(given, source="[simulate]")):
-        data = family.simulate(truth, rows, rng, **inputs)
-    return _observed(family, Given(data, "[simulate]", lambda row: f"simulated row {row + 1}"))
+    with _placed(Given(inputs, "[simulate]", lambda row: f"[simulate], row {row + 1}")):
+        return family.simulate(truth, rows, rng, **inputs)
 
 
 def _new_inputs(problem: ConjugateProblem, table: dict[str, Any]) -> dict[str, Array] | None:

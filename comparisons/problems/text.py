@@ -43,7 +43,7 @@ def read(path: Path) -> tuple[str, dict[str, Any]]:
         raise InputError(f"{path} is above {limit} MB; move its data to a file of its own")
     try:
         # PowerShell's `exactpost show NAME > FILE` writes UTF-16.
-        text = content.decode("utf-16" if b"\0" in content else "utf-8-sig")
+        text = content.decode("utf-16" if b"\0" in content else "utf-8-sig").replace("\r\n", "\n")
         return text, tomllib.loads(text)
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None

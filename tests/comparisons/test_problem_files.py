@@ -71,6 +71,7 @@ def test_files_from_windows_are_read(load, encoding):
     ("text", "table", "expected"),
     [
         (POINTS, "x,y\n1,2\n", {"y": [[1, 2]]}),
+        (POINTS, "a,b,remark\n1,2,checked\n", {"y": [[1, 2]]}),
         (POINTS, "1,2\n3,4\n", {"y": [[1, 2], [3, 4]]}),
         (COUNTS, "deaths\n3\n", {"y": [3], "exposure": [1]}),
         (COUNTS, "Exposure,deaths\n0.5,3\n", {"y": [3], "exposure": [0.5]}),
