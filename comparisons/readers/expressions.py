@@ -3,6 +3,7 @@
 import ast
 import difflib
 import operator
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from exactpost.errors import InputError
 
 LONGEST_TEXT = 1_000_000
 
+_BEFORE_A_CALL = re.compile(r"(?<=.)=(?=\s*[A-Za-z_][\w.]*\s*\()")
 _MULTIVARIATE = {
     "multivariate_normal": ("mean", "cov"),
     "multivariate_t": ("loc", "shape", "df"),
@@ -47,9 +49,12 @@ def parse_exact(texts: Iterable[str]) -> dict[str, Any]:
     """Frozen SciPy distributions by name, from texts such as ``mu=norm([0, 1], scale=1/3)``."""
     answers: dict[str, Any] = {}
     for text in texts:
-        name, _, expression = (part.strip() for part in text.partition("="))
+        # A name may hold anything, even an equals sign or brackets.
+        sign = _BEFORE_A_CALL.search(text) or re.search("=|$", text)
+        assert sign is not None
+        name, expression = text[: sign.start()].strip(), text[sign.end() :].strip()
         try:
-            if not name or not expression or "(" in name:
+            if not name or not expression or name.count("(") > name.count(")"):
                 raise InputError("write a name and a distribution, as in 'theta=beta(3, 9)'")
             if name in answers:
                 raise InputError(f"{name!r} is given twice")

@@ -10,14 +10,10 @@ DEFAULT_PROBLEMS = (
     "mean-field",
     "coin-flips",
     "skewed-rate",
-    "mendel-peas",
     "speed-of-light",
     "stack-loss",
     "eight-schools",
     "uniform-bound",
-    "scales-apart",
-    "far-from-zero",
-    "sleep-drugs",
 )
 
 

@@ -14,6 +14,7 @@ def test_keywords_lists_matrices_and_arithmetic():
             "mu=norm([-1, 2**3], sqrt(4))",
             "z=multivariate_normal([0, 1], cov=[[2, 1], [1, 3]])",
             "k=binom(10, 0.5)",
+            "=log(1+1)=norm(scale=sqrt(9))",
             "s=truncnorm(0, inf)",
         ]
     )
@@ -22,6 +23,7 @@ def test_keywords_lists_matrices_and_arithmetic():
     assert (exact["mu"].mean().tolist(), exact["mu"].std().tolist()) == ([-1, 8], [2, 2])
     assert exact["z"].cov.tolist() == [[2, 1], [1, 3]]
     assert exact["k"].pmf(0) == pytest.approx(2**-10)
+    assert exact["=log(1+1)"].std() == 3
     assert exact["s"].cdf(0) == 0
 
 
