@@ -43,7 +43,7 @@ def calibrate(
     seed: int = 0,
     alpha: float = 0.001,
     simulator: Any = None,
-    exact: bool = True,
+    exact: bool | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     checkpoints: str | Path | None = None,
@@ -58,7 +58,8 @@ def calibrate(
         where the exact posterior is used.
     simulator: makes the true values and the data in place of `problem`. It is another problem,
         or a function from a NumPy generator to a dict of both by name.
-    exact: whether to use the exact posterior of a built-in problem or problem file beside ranks.
+    exact: whether to use each simulation's exact posterior beside ranks. By default that is done
+        for built-in problems and problem files; True runs `exact_posterior` for a `pm.Model`.
     workers, scheduler: how many local processes, or the address of a Dask cluster.
     checkpoints: a folder that keeps finished simulations, for the same call to go on from.
 
@@ -67,7 +68,12 @@ def calibrate(
     _validate(simulations, draws, tune, seed, alpha)
     chosen, fitted = as_engine(engine), as_problem(problem)
     source = fitted if simulator is None else _as_simulator(simulator)
-    with_exact = exact and isinstance(source, ConjugateProblem)
+    with_exact = isinstance(source, ConjugateProblem) if exact is None else exact
+    if with_exact and not isinstance(source, ConjugateProblem):
+        if source is not fitted:
+            raise InputError("this simulator has no exact posterior: leave out `exact`")
+        with quiet():
+            fitted.posterior()  # refuses a model that is out of reach
     total = simulations or (_WITH_EXACT if with_exact else _RANKS_ALONE)
     many = total * (draws + tune) >= _MANY_STEPS
     plan = Plan(fitted, source, chosen, draws, tune, seed, with_exact, many)
@@ -97,7 +103,8 @@ def calibrate(
     notes = [*result.notes, *_notes(chosen, fitted, quantities)]
     if resumed:
         notes.append(f"{resumed:,} simulations were taken from an earlier run.")
-    return replace(result, notes=tuple(notes), seed=seed)
+    diagnostics = {**result.diagnostics, "draws": draws, "tune": tune}
+    return replace(result, notes=tuple(notes), seed=seed, diagnostics=diagnostics)
 
 
 def _validate(simulations: int | None, draws: int, tune: int, seed: int, alpha: float) -> None:

@@ -25,13 +25,20 @@ class Findings:
 class Calibration(Result):
     """`ranks` counts, for each quantity, the fits with 0, 1, 2, ... kept draws below the truth.
 
-    `band_alpha` is the share of alpha of each quantity's ECDF band. `simulations_needed` is about
-    how many in all would decide an inconclusive result, if more would.
+    `simulations_needed` is about how many in all would decide an inconclusive result, if any would.
     """
 
     ranks: Mapping[str, "Array"] = field(default_factory=dict)
-    band_alpha: float = 0.05
     simulations_needed: int | None = None
+
+    def ranks_csv(self) -> str:
+        """`ranks` as CSV text, with a row for each quantity and rank."""
+        import pandas as pd
+
+        from exactpost.comparisons.render.frames import safe_csv
+
+        rows = [(label, *row) for label, counts in self.ranks.items() for row in enumerate(counts)]
+        return safe_csv(pd.DataFrame(rows, columns=["quantity", "rank", "simulations"]))
 
     def plot_ecdf(self, parameters: Sequence[str] | None = None) -> "Figure":
         """The ranks' ECDF minus the uniform one, in the bands that the verdict used."""

@@ -1,6 +1,7 @@
 """From the tally of all simulations to one verdict, under one alpha."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil, inf, nan
 
 import numpy as np
@@ -21,6 +22,7 @@ MOST_CRASHED = 0.02
 # Shares of alpha. Those of the ranks are halved where there are scores too.
 _RANK_SHARES = {"rank ECDF": 0.5, "rank mean": 0.2, "rank sd": 0.3}
 _SCORE_SHARES = {"mean": 0.2, "sd": 0.2, "correlation": 0.1}
+_MOST_FOR_PRODUCTS = 0.3  # of each share of the ranks
 
 
 def judge(tally: Tally, alpha: float) -> Calibration:
@@ -55,7 +57,6 @@ def judge(tally: Tally, alpha: float) -> Calibration:
         slow = _too_autocorrelated(tally, ranks)
         needed = None if slow else _simulations_needed(checks, tally)
         reason = reading.doubt(checks, tally, slow, needed)
-    band = next(check.level for check in checks if check.statistic == "rank ECDF")
     return Calibration(
         verdict,
         reason,
@@ -64,22 +65,30 @@ def judge(tally: Tally, alpha: float) -> Calibration:
         alpha,
         diagnostics=counts,
         ranks=ranks,
-        band_alpha=band,
         simulations_needed=needed,
     )
 
 
 def _checks(tally: Tally, of_ranks: dict[str, Findings], alpha: float) -> Iterator[Check]:
     quantities, moments = tally.quantities, tally.moments()
-    scored = moments is not None and _covers_all(tally)
     if moments is not None:
         of_scores = score_findings(*moments, tally.fits, len(quantities.columns), alpha)
         for statistic, findings in of_scores.items():
             labels = quantities.products if statistic == "correlation" else quantities.parameters
-            yield from _each(labels, statistic, findings, alpha * _SCORE_SHARES[statistic], True)
+            places = np.flatnonzero(~np.isnan(findings.p_value))
+            yield from _each(labels, places, statistic, findings, alpha * _SCORE_SHARES[statistic])
+
+    labels, scored = quantities.labels, _covers_all(tally)
+    plain, products = np.split(np.arange(len(labels)), [len(labels) - quantities.pairs.shape[1]])
+    of_products = min(_MOST_FOR_PRODUCTS, len(products) / len(labels))
     for statistic, findings in of_ranks.items():
         share = alpha * _RANK_SHARES[statistic] / (1 if moments is None else 2)
-        yield from _each(quantities.labels, statistic, findings, share, not scored)
+        unbounded = replace(findings, bound=np.full(len(labels), nan))
+        own = unbounded if scored else findings
+        yield from _each(labels, plain, statistic, own, share * (1 - of_products))
+        # The mean of a product is a correlation. Its sd is tested, but a pass claims nothing of it.
+        own = own if statistic == "rank mean" else unbounded
+        yield from _each(labels, products, statistic, own, share * of_products)
 
 
 def _covers_all(tally: Tally) -> bool:
@@ -92,12 +101,11 @@ def _covers_all(tally: Tally) -> bool:
 
 
 def _each(
-    labels: list[str], statistic: str, findings: Findings, share: float, bounding: bool
+    labels: list[str], places: Array, statistic: str, findings: Findings, share: float
 ) -> Iterator[Check]:
-    tested = np.flatnonzero(~np.isnan(findings.p_value))
-    for at in tested:
-        gap, p_value = float(findings.gap[at]), float(findings.p_value[at])
-        bound, level = float(findings.bound[at]) if bounding else nan, share / len(tested)
+    for at in places:
+        gap, bound, p_value = (float(numbers[at]) for numbers in vars(findings).values())
+        level = share / len(places)
         verdict = Verdict.INCONCLUSIVE if bound > _tolerance(statistic) else Verdict.PASS
         if p_value < level:
             verdict, bound = Verdict.FAIL, nan

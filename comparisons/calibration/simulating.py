@@ -9,10 +9,12 @@ import numpy as np
 from scipy import stats
 
 from exactpost.analytic.distributions.scipy_frozen import as_exact
+from exactpost.analytic.exact import Exact
 from exactpost.arrays import Values
 from exactpost.comparisons.aligning import align
 from exactpost.comparisons.calibration.quantities import Quantities
 from exactpost.comparisons.calibration.sides import (
+    Case,
     Simulation,
     Simulator,
     source_of,
@@ -23,7 +25,7 @@ from exactpost.comparisons.engines import draws_of, run_engine
 from exactpost.comparisons.jobs import seed_for
 from exactpost.comparisons.problems.problem import Problem
 from exactpost.comparisons.user_code import one_line
-from exactpost.errors import EngineError, InputError
+from exactpost.errors import EngineError, InputError, NoExactAnswer
 from exactpost.mcmc.engine import Engine, Request
 from exactpost.mcmc.quiet import quiet
 
@@ -73,15 +75,14 @@ class Study:
         plan = self._plan
         simulation, redrawn = self._simulate(f"simulation {number}")
         case = self._target.given(simulation.values)
+        exact = simulation.exact or (self._integrated(case) if plan.with_exact else None)
         engine = self._engine(case.reused)
         seed = seed_for(plan.seed, f"fit {number}")
         request = Request(tuple(self._names), seed, plan.draws, plan.tune, chains=1)
         output = run_engine(engine, case.model, request)
         draws, _ = align(draws_of(engine, output), self._shaped)
         rng = np.random.default_rng(seed_for(plan.seed, f"ranks {number}"))
-        summary = summarise(
-            simulation.values, draws, quantities, case.log_likelihood, simulation.exact, rng
-        )
+        summary = summarise(simulation.values, draws, quantities, case.log_likelihood, exact, rng)
         return {**summary, "redrawn": redrawn}
 
     def _simulate(self, key: str) -> tuple[Simulation, int]:
@@ -114,6 +115,14 @@ class Study:
         if overflown := [name for name in self._names if not np.isfinite(values[name]).all()]:
             raise EngineError(f"the simulated {overflown[0]} is not finite")
         return True
+
+    def _integrated(self, case: Case) -> Exact:
+        from exactpost.comparisons.model_posterior import exact_posterior
+
+        try:
+            return exact_posterior(case.model)
+        except NoExactAnswer as refusal:
+            raise EngineError(str(refusal).partition(". ")[0]) from None
 
     def _engine(self, reused: bool) -> Engine:
         from exactpost.mcmc.refitting import for_refitting

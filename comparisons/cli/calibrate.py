@@ -29,8 +29,9 @@ def calibrate(
         typer.Option(metavar="PROBLEM", help="Simulate from this, and fit the other to its data."),
     ] = None,
     exact: Annotated[
-        bool, typer.Option(help="Use each simulation's exact posterior, where it is known.")
-    ] = True,
+        bool | None,
+        typer.Option(help="Use each simulation's exact posterior. [default: except for FILE.py]"),
+    ] = None,
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Local processes. [default: one a core]")
     ] = None,
@@ -75,6 +76,7 @@ def calibrate(
             "steps. If the fits are right, a true value is as likely to have any rank among the "
             "draws as any other."
         ]
+        folder.stage("ranks.csv").write_text(result.ranks_csv(), encoding="utf-8")
         gallery = ("Ranks of the true values", pictures(result, figures or ()))
         save(folder, f"Calibration of {engine} on {loaded.name}", result, [gallery], about)
     typer.echo(f"\n{result}")

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
-from exactpost.arrays import Array
 from exactpost.comparisons.calibration.findings import Calibration
 from exactpost.comparisons.calibration.quantities import LOG_LIKELIHOOD
 from exactpost.comparisons.figures import style
@@ -28,6 +27,9 @@ def pictures(result: Calibration, formats: Sequence[str] = ()) -> list[Picture]:
         "A curve that leaves its band fails. Draws that are too narrow give a rise and then a dip, "
         "too wide a dip and then a rise, too high a hump, and too low a trough."
     )
+    failed = [check.statistic for check in result.checks if check.verdict == Verdict.FAIL]
+    if failed and "rank ECDF" not in failed:
+        ecdfs += " Here the error is too small for the bands, and a sharper check found it."
     histograms = (
         "Calibrated ranks are flat. Draws that are too narrow give a U, too wide a dome, and "
         "draws that are too high pile the ranks up on the left."
@@ -40,17 +42,20 @@ def pictures(result: Calibration, formats: Sequence[str] = ()) -> list[Picture]:
 
 def rank_ecdfs(result: Calibration, parameters: Sequence[str] | None = None) -> Figure:
     figure, drawn = _panels(result, parameters)
-    for axis, counts in drawn:
+    levels = {c.parameter: c.level for c in result.checks if c.statistic == "rank ECDF"}
+    for axis, label in drawn:
+        counts = result.ranks[label]
         uniform = np.arange(1, len(counts) + 1) / len(counts)
         fits = int(counts.sum())
-        draw_ecdf_difference(axis, counts.cumsum() / fits - uniform, fits, result.band_alpha)
+        draw_ecdf_difference(axis, counts.cumsum() / fits - uniform, fits, levels[label])
     figure.supylabel("ECDF of the ranks − uniform", fontsize="medium")
     return _finished(figure, [f"simultaneous band, alpha {result.alpha:g} in all", "ranks"])
 
 
 def rank_histograms(result: Calibration, parameters: Sequence[str] | None = None) -> Figure:
     figure, drawn = _panels(result, parameters)
-    for axis, counts in drawn:
+    for axis, label in drawn:
+        counts = result.ranks[label]
         fits = int(counts.sum())
         # The number of ranks is a power of two, so every bar holds equally many.
         bars = min(len(counts), 2 ** int(np.clip(np.log2(fits / _FITS_A_BAR), 3, 5)))
@@ -65,7 +70,7 @@ def rank_histograms(result: Calibration, parameters: Sequence[str] | None = None
 
 def _panels(
     result: Calibration, parameters: Sequence[str] | None
-) -> tuple[Figure, list[tuple[Axes, Array]]]:
+) -> tuple[Figure, list[tuple[Axes, str]]]:
     if not result.ranks:
         raise InputError("there were too few simulations to plot")
     labels = _least_calibrated(result)
@@ -83,7 +88,7 @@ def _panels(
         fails = label in by_ranks
         title = style.literal(label) + " (fails)" * fails
         axis.set_title(title, color=style.FIT if fails else style.EXACT, fontsize="medium")
-    return figure, [(axis, result.ranks[x]) for axis, x in zip(axes.flat, labels, strict=False)]
+    return figure, list(zip(axes.flat, labels, strict=False))
 
 
 def _least_calibrated(result: Calibration) -> list[str]:

@@ -49,11 +49,12 @@ exec(SOURCE, user)
 normal_mean = user["normal_mean"]
 
 
-def here(problem, engine, simulations, simulator=None, draws=200):
+def here(problem, engine, simulations, simulator=None, draws=200, exact=None):
     """What the workers do, in this process, which has PyMC loaded already."""
     fitted = as_problem(problem)
     source = simulator if callable(simulator) else as_problem(simulator or fitted)
-    plan = Plan(fitted, source, as_engine(engine), draws, 200, 0, with_exact=True, many=False)
+    exact = isinstance(problem, str) if exact is None else exact
+    plan = Plan(fitted, source, as_engine(engine), draws, 200, 0, with_exact=exact, many=False)
     pickled = pack(plan, "the plan").pickled
     tally = Tally(quantities := study_of(pickled).quantities())
     for summary in run_batch(pickled, quantities, range(simulations)):
@@ -67,11 +68,16 @@ def test_a_users_model_and_engine_pass_and_the_model_is_left_as_it_was():
     observed, names = model.rvs_to_values[model["y"]], list(model.named_vars)
     result = calibrate(model, user["right"], workers=1)
     assert result.verdict == "pass"
-    assert result.diagnostics == {"simulations": 1000, "crashed": 0}
+    assert (result.diagnostics["simulations"], result.diagnostics["crashed"]) == (1000, 0)
     assert model.rvs_to_values[model["y"]] is observed
     assert list(observed.data) == [0.5, 1.5, 1.0]
     assert list(model.named_vars) == names
     assert model["mu"].owner.inputs[0].get_value().bit_generator.state == generator
+
+
+def test_a_users_model_can_be_held_against_its_exact_posterior():
+    assert here(normal_mean(), user["right"], 30, exact=True).verdict == "pass"
+    assert "mu is" in here(normal_mean(), user["prior"], 8, exact=True).reason
 
 
 def test_an_engine_that_returns_the_prior_is_caught():
