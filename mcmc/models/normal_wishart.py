@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from exactpost.arrays import Values
@@ -12,22 +13,27 @@ from exactpost.mcmc.models.parts import (
     mean_of_rows,
     vector,
 )
-from exactpost.mcmc.models.wishart_precision import observe_scatter, wishart_prior
+from exactpost.mcmc.models.wishart_parts import (
+    add_wishart,
+    gaussian_by_factor,
+    observe_scatter,
+    precision_factor,
+)
 
 
 def add_prior(given: Given, data: Values) -> None:
     mean = vector(given["prior_mean"])
-    pm.MvNormal("mu", mean, tau=given["prior_count"] * wishart_prior(given, len(mean)))
+    gaussian_by_factor("mu", mean, np.sqrt(given["prior_count"]) * add_wishart(given, len(mean)))
 
 
 def add_likelihood(model: pm.Model, given: Given, data: Values) -> None:
-    y, mu, precision = data["y"], model["mu"], model["precision"]
+    y, mu, factor = data["y"], model["mu"], precision_factor(model, given)
     if is_long(data):
         mean = mean_of_rows(y)
-        pm.MvNormal("y_mean", mu, tau=len(y) * precision, observed=held("y_mean", mean))
-        observe_scatter(y - mean, len(y) - 1, precision)
+        gaussian_by_factor("y_mean", mu, np.sqrt(len(y)) * factor, observed=held("y_mean", mean))
+        observe_scatter(y - mean, len(y) - 1, factor)
     else:
-        pm.MvNormal("y", mu, tau=precision, observed=held("y", y))
+        gaussian_by_factor("y", mu, factor, observed=held("y", y))
 
 
 def new_observation(model: pm.Model, given: Given, inputs: Values) -> Any:
