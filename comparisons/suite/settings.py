@@ -11,7 +11,7 @@ DEFAULT_PROBLEMS = (
     "coin-flips",
     "skewed-rate",
     "speed-of-light",
-    "stack-loss",
+    "unknown-precision",
     "eight-schools",
     "uniform-bound",
 )
