@@ -24,8 +24,10 @@ def _score_gap(judged: Judged) -> float:
 
 
 def _shows_in_moment(judged: Judged) -> bool:
-    """Whether a mean or sd in the user's units tells the same story as the scores that failed."""
+    """Whether a moment in the user's units tells the same story as the scores that failed."""
     check = judged.check
+    if check.statistic == "correlation":
+        return abs(check.gap) > 3 * check.error
     plain = check.statistic in ("mean", "sd") and isfinite(check.error)
     return plain and check.gap / (_score_gap(judged) or 1) > 1 / 3
 
@@ -37,7 +39,7 @@ def _telling(judged: list[Judged]) -> Judged:
         return float(-np.log(max(one.check.p_value, 1e-60)))
 
     def plainness(one: Judged) -> tuple[int, bool, float, float]:
-        moment = _shows_in_moment(one) or one.family.statistic in ("correlation", "mode")
+        moment = _shows_in_moment(one) or one.family.statistic == "mode"
         return _SCOPES.index(one.family.scope), not moment, -strength(one), -abs(one.check.gap)
 
     strongest = max(map(strength, judged))
@@ -103,10 +105,11 @@ def _fault(judged: Judged, evidence: Evidence) -> str:
                 f"{subject} has a draw too far out to be chance: chain {chain}, draw {draw} has a "
                 f"normal score of {size}."
             )
-        case "correlation" if check.statistic == statistic:
+        case "correlation" if measured:
             return f"The correlation of ({name}) is {versus}."
         case "correlation":
-            return f"The pair ({name}) has the wrong dependence: its scores correlate by {found}."
+            size = f"{_score_gap(judged):.2g}"
+            return f"The pair ({name}) has the wrong dependence: its scores correlate by {size}."
         case "funnel":
             return f"In the pair ({name}), the spread of the second varies wrongly with the first."
     return f"The pair ({name}) is far out together too {_either(gap, 'often', 'seldom')}."
@@ -152,8 +155,7 @@ def likely_causes(failed: list[Judged], evidence: Evidence) -> Iterator[str]:
     lost = [
         one
         for one in failing("pair", "correlation")
-        if one.check.statistic == "correlation"
-        and abs(one.check.found) < min(abs(one.check.expected) / 3, 0.15)
+        if _shows_in_moment(one) and abs(one.check.found) < min(abs(one.check.expected) / 3, 0.15)
     ]
     narrow = bool(sds) and all(_score_gap(one) < 0 for one in sds)
     if swapped := _swapped(means):
