@@ -86,7 +86,7 @@ def _confirm(reading: "Reading", integral: Integral) -> None:
     """Hold what was integrated against PyTensor's own evaluation, at two draws from the result."""
     rng, lattice = np.random.default_rng(0), integral.lattice
     for point in lattice.points[rng.choice(len(lattice.points), 2, p=lattice.weights)]:
-        given = next(integral.block.given(point[None]))
+        given = integral.block.at(point)
         block = given.centre + given.shift + given.factor @ rng.standard_normal(integral.block.size)
         ours = integral.block.joint_log_density(point[None], block)[0]
         whole = np.empty(len(reading.labels))

@@ -43,13 +43,17 @@ class Gram:
             left.slots[entries.row] * slots + right.slots[entries.col], return_inverse=True
         )
         self.left, self.right = np.divmod(pairs, slots)
-        self.cells, cell = np.unique(
+        cells, cell = np.unique(
             left.columns[entries.row] * width + right.columns[entries.col], return_inverse=True
         )
-        self.matrix = sparse.csr_array(
-            (entries.data, (cell, pair)), shape=(len(self.cells), len(pairs))
-        )
+        self.matrix = sparse.csr_array((entries.data, (cell, pair)), shape=(len(cells), len(pairs)))
+        self.cells: Array | slice = cells
         self.entries, self.width = entries.nnz, width
+        if len(cells) > width**2 / 10 and len(pairs) < 8:
+            # A dense product is many times as fast as scattering the same cells.
+            dense = np.zeros((width**2, len(pairs)), order="F")
+            dense[cells] = self.matrix.toarray()
+            self.matrix, self.cells = dense, slice(None)
 
     def is_active(self, factors: Array) -> bool:
         return bool((np.abs(self._pairs(factors)) > 0).any())

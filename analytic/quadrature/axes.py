@@ -14,7 +14,7 @@ import numpy as np
 from exactpost.arrays import Array
 
 # The stretch is about linear for this many sds, then exponential, and far out doubly so.
-_LINEAR, _EXPONENTIAL = 3.0, 16.0
+_LINEAR, _EXPONENTIAL = 4.0, 16.0
 _PANEL_LENGTH, _PANEL_STEPS = 4.0, 4
 
 
@@ -37,7 +37,7 @@ class Stretch:
     def place(self, position: Array) -> Array:
         if len(self.centres) == 1:
             return self._single(position)[..., 0]
-        table = np.sort(self._single(np.linspace(-75, 75, 3001)).ravel())
+        table = np.sort(self._single(np.linspace(-70, 70, 2801)).ravel())
         above = np.searchsorted(self.position(table), position).clip(1, len(table) - 1)
         low, high = table[above - 1], table[above]
         place = (low + high) / 2

@@ -45,12 +45,10 @@ class Conditional:
         return triangular.invert(self.root)
 
     def spread(self, quantity: Quantity) -> tuple[Array, Array]:
-        """A quantity's mean (point, row), and a square root of its covariance (point, row, block)."""
-        matrix, columns, slots = quantity.rows
-        factors = quantity.factors(self.points)[:, slots]
+        """A quantity's mean (point, row) and a root of its covariance (point, row, block)."""
+        matrix, columns, _ = quantity.rows
+        factors, mean = self._mean(quantity)
         count, size = self.target.shape
-        means = np.column_stack([self.centre + self.shift, np.ones(count)])
-        mean = (matrix @ (factors * means[:, columns]).T).T
         held = np.flatnonzero(columns < size)
         if not held.size:
             return mean, np.zeros((*mean.shape, 0))
@@ -59,9 +57,32 @@ class Conditional:
         roots = matrix[:, held] @ roots.reshape(len(held), -1)
         return mean, roots.reshape(-1, count, size).transpose(1, 0, 2)
 
+    def joint_spread(self, quantities: list[Quantity]) -> tuple[Array, Array]:
+        means, parts = zip(*map(self.spread, quantities), strict=True)
+        size = max(x.shape[2] for x in parts)
+        roots = [x if x.shape[2] else np.zeros((*x.shape[:2], size)) for x in parts]
+        return np.hstack(means), np.hstack(roots)
+
     def moments(self, quantity: Quantity) -> tuple[Array, Array]:
-        mean, roots = self.spread(quantity)
-        return mean, np.sqrt(np.einsum("brk,brk->br", roots, roots))
+        """A quantity's mean and sd, shaped (point, row)."""
+        matrix, columns, _ = quantity.rows
+        if np.diff(matrix.indptr).max(initial=0) > 1:
+            mean, roots = self.spread(quantity)
+            return mean, np.sqrt(np.einsum("brk,brk->br", roots, roots))
+        factors, mean = self._mean(quantity)
+        scales = np.where(columns < self.target.shape[1], factors * self.sd[:, columns], 0)
+        return mean, np.abs(matrix @ scales.T).T
+
+    @cached_property
+    def sd(self) -> Array:
+        """Of each unknown: the block's components, then the number one."""
+        return np.pad(np.sqrt(np.einsum("brk,brk->br", self.factor, self.factor)), [(0, 0), (0, 1)])
+
+    def _mean(self, quantity: Quantity) -> tuple[Array, Array]:
+        matrix, columns, slots = quantity.rows
+        factors = quantity.factors(self.points)[:, slots]
+        means = np.column_stack([self.centre + self.shift, np.ones(len(factors))])
+        return factors, (matrix @ (factors * means[:, columns]).T).T
 
 
 class Block:
@@ -100,12 +121,20 @@ class Block:
     def log_density(self, points: Array) -> Array:
         return np.concatenate([np.zeros(0), *(x.log_density for x in self.given(points))])
 
-    def given(self, points: Array, width: int = 0) -> Iterator[Conditional]:
-        """In chunks that leave room for `width` more rows of the block's size at each point."""
-        height = max(width, self.size + 1, 0 if self.quick else self._stacked.height)
+    def at(self, point: Array) -> Conditional:
+        return self._given(point[None])
+
+    def given(self, points: Array, rows: int = 0) -> Iterator[Conditional]:
+        return (given for _, given in self.in_chunks(points, rows))
+
+    def in_chunks(self, points: Array, rows: int = 0) -> Iterator[tuple[slice, Conditional]]:
+        """The chunks leave room for this many more `rows` of the block's size at each point."""
+        return ((at, self._given(points[at])) for at in self._chunks(len(points), rows))
+
+    def _chunks(self, count: int, rows: int) -> list[slice]:
+        height = max(rows, self.size + 1, 0 if self.quick else self._stacked.height)
         chunk = max(1, _SCALARS_AT_ONCE // (height * (self.size + 1) + self._factor_count))
-        for first in range(0, len(points), chunk):
-            yield self._given(points[first : first + chunk])
+        return [slice(first, first + chunk) for first in range(0, count, chunk)]
 
     def joint_log_density(self, points: Array, block: Array) -> Array:
         found = np.empty(len(points))
@@ -135,13 +164,8 @@ class Block:
     def averaged(self, points: Array, weights: Array) -> Conditional:
         """The block under a weighted mean of the log density over these points."""
         stack, linear, crossed = np.zeros((0, self.size + 1)), 0.0, 0.0
-        height = self.size + 1 if self.quick else self._stacked.height
-        chunk = max(1, _SCALARS_AT_ONCE // (height * (self.size + 1) + self._factor_count))
-        for first in range(0, len(points), chunk):
-            factors, share = (
-                self.integrand.factors(points[first : first + chunk]),
-                weights[first : first + chunk],
-            )
+        for at in self._chunks(len(points), 0):
+            factors, share = self.integrand.factors(points[at]), weights[at]
             linear = linear + share @ self._linear(factors)[:, 0]
             crossed = crossed - 2 * sum(x.weighted(factors, share) for x in self._crossed)
             crossed = crossed + sum(x.weighted(factors, share) for x in self._grams)
@@ -218,6 +242,7 @@ class Block:
         else:
             solved = _by_qr(self._stacked(factors), linear)
         log_density, noise, root, target = solved
+        noise += EPSILON * factors[:, -1]
         log_density[~(noise < _TRUSTED)] = np.nan
         log_density[np.isneginf(linear[:, -1])] = -np.inf
         log_density[np.isposinf(log_density)] = np.nan

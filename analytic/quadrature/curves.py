@@ -14,7 +14,7 @@ from exactpost.analytic.quadrature.marginals import Scalar, Unknown
 from exactpost.arrays import Array
 
 # A CDF that moves by more than this when every other line is left out is not known.
-_RESOLVED = 5e-3
+_RESOLVED, _SMOOTH = 2e-3, 1e-5
 _TEST_LEVELS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
 
 
@@ -30,6 +30,9 @@ class Curves(Scalar):
     def tails(self, x: Array) -> tuple[Array, Array]:
         scores = self.line_scores(x)
         return self.weights @ special.ndtr(scores), self.weights @ special.ndtr(-scores)
+
+    def scores(self, x: Array) -> Array:
+        return self.exact_scores(x) if len(self.values) == 1 else super().scores(x)
 
     def line_scores(self, x: Array) -> Array:
         return np.array(
@@ -83,13 +86,16 @@ def distribution_of(function: Callable[[Array], Array], values: Array, lattice: 
             lines = lines_along(lattice, along, [k for k in everything if k != 1 + along], 2048)
             best = lattice.index[lattice.log_weights.argmax()]
             return _curves(function, lattice, lines, along, best[None]) or Unknown()
-    candidates = []
+    found: Scalar = Unknown()
+    least = _RESOLVED
     for along in range(len(lattice.frame.axes)):
         lines = lines_along(lattice, along, [], 128)
-        if curves := _curves(function, lattice, lines, along, lines.index):
-            candidates.append((_roughness(curves, lines, lattice, along, values), along, curves))
-    roughness, _, found = min(candidates, default=(np.inf, 0, Unknown()))
-    return found if roughness < _RESOLVED else Unknown()
+        curves = _curves(function, lattice, lines, along, lines.index)
+        if curves and (roughness := _roughness(curves, lines, lattice, along, values)) < least:
+            least, found = roughness, curves
+        if least < _SMOOTH:
+            break
+    return found
 
 
 def _curves(
@@ -120,7 +126,7 @@ def _ends(function: Callable[[Array], Array], lattice: Lattice) -> tuple[float, 
     """The function's range: what it tends to along every axis and diagonal, however far."""
     count = len(lattice.frame.axes)
     directions = np.indices((3,) * count).reshape(count, -1).T - 1
-    points = np.tile(lattice.points[lattice.log_weights.argmax()], (2, len(directions), 1))
+    points = np.tile(lattice.best_point, (2, len(directions), 1))
     points[..., -count:] += np.array([1e3, 1e300])[:, None, None] * directions
     found = function(points.reshape(-1, points.shape[-1]))
     low, high = np.nanmin(found), np.nanmax(found)

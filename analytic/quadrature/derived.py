@@ -37,7 +37,7 @@ def by_quadrature(integral: Integral, quantity: Quantity) -> Estimate | None:
         identity = sparse.eye_array(len(columns), format="csr")
         features = Quantity(quantity.rows._replace(matrix=identity), quantity.factors, (), False)
         found = _summed(integral, features)
-        spread = covariance(integral, [features], found)
+        spread = covariance(integral, [features], found.mean, found.sd)
         rows = np.array_split(np.arange(matrix.shape[0]), 1 + matrix.shape[0] // 2000)
         variance = np.concatenate([(matrix[x] * (matrix[x] @ spread)).sum(axis=1) for x in rows])
         mean, sd = matrix @ found.mean, np.sqrt(variance)
@@ -50,21 +50,15 @@ def by_quadrature(integral: Integral, quantity: Quantity) -> Estimate | None:
     return Estimate(mean, sd, max(error, integral.error)) if error < TOLERANCE else None
 
 
-def covariance(integral: Integral, quantities: list[Quantity], known: Moments) -> Array:
-    """Of all their components, by the law of total covariance. `known` has their means and sds."""
-    lattice = integral.lattice
+def covariance(integral: Integral, quantities: list[Quantity], means: Array, sds: Array) -> Array:
+    """Of all their components, whose moments are given, by the law of total covariance."""
+    lattice, held = integral.lattice, _matter(integral)
     logged = np.concatenate([np.full(x.rows.matrix.shape[0], x.logged) for x in quantities])
-    held = _matter(integral)
-    weights, total, start = lattice.weights[held], np.zeros((len(logged),) * 2), 0
-    for given in integral.block.given(
-        lattice.points[held], width=len(logged) * (1 + logged.any() * len(logged))
-    ):
-        share = np.sqrt(weights[start : start + len(given.points)])[:, None]
-        start += len(share)
-        means, parts = zip(*map(given.spread, quantities), strict=True)
-        size = max(x.shape[2] for x in parts)
-        roots = np.hstack([x if x.shape[2] else np.zeros((*x.shape[:2], size)) for x in parts])
-        mean = np.hstack(means)
+    weights, total = lattice.weights[held], np.zeros((len(logged), len(logged)))
+    rows = len(logged) * (1 + logged.any() * len(logged) // (1 + integral.block.size))
+    for at, given in integral.block.in_chunks(lattice.points[held], rows):
+        share = np.sqrt(weights[at])[:, None]
+        mean, roots = given.joint_spread(quantities)
         if logged.any():
             # Stein's lemma, and the log-normal's covariance.
             inner = roots @ roots.mT
@@ -75,9 +69,9 @@ def covariance(integral: Integral, quantities: list[Quantity], known: Moments) -
         else:
             flat = (roots * share[:, :, None]).transpose(1, 0, 2).reshape(len(logged), -1)
             total += flat @ flat.T
-        gaps = share * (mean - known.mean)
+        gaps = share * (mean - means)
         total += gaps.T @ gaps
-    exists = np.isfinite(known.sd)
+    exists = np.isfinite(sds)
     return np.where(exists & exists[:, None], total, np.nan)
 
 
@@ -92,7 +86,7 @@ def _summed(integral: Integral, quantity: Quantity) -> Moments:
     lattice, (matrix, columns, _) = integral.lattice, quantity.rows
     height = max(matrix.shape)
     chunks = (x.moments(quantity) for x in integral.block.given(lattice.points, height))
-    best = next(integral.block.given(lattice.points[None, lattice.log_weights.argmax()]))
+    best = integral.block.at(lattice.best_point)
     logged = np.full(matrix.shape[0], quantity.logged)
     return moments(lattice, chunks, logged, best.moments(quantity)[0][0])
 

@@ -41,7 +41,8 @@ class Quantity:
 class Integrand:
     """log p = linear - ½ Σ |squares|² + Σ left · right, over the pairs in `products`.
 
-    factors: those of all these rows, at each point.
+    factors: those of all these rows at each point, and last the size of the largest term
+        that cancels among them, which bounds their rounding error.
     states: every value of the discrete components. Those marked in `tail_states` stand for values
         that are not listed, and must carry no weight.
     start: a value of the continuous components from which to search.

@@ -4,21 +4,21 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-from scipy import special
 
 from exactpost.analytic.quadrature import modes as search
 from exactpost.analytic.quadrature.block import EPSILON, Block
 from exactpost.analytic.quadrature.integrand import Integrand, Quantity, listed
 from exactpost.analytic.quadrature.lattice import Flood, Lattice, OverBudget
 from exactpost.analytic.quadrature.layout import Survey, first_frame, seeds, survey
-from exactpost.analytic.quadrature.moments import Moments, moments, tail_multiple
+from exactpost.analytic.quadrature.moments import Moments, mixture_changes, moments, tail_multiple
+from exactpost.analytic.quadrature.restretching import sharpened, widened
 from exactpost.arrays import Array
 from exactpost.errors import NoExactAnswer
 
 TOLERANCE = 1e-6
 # Refinement goes on to the first goal while it is cheap, and to the second while it is possible.
 _CHEAP_GOAL, _CHEAP_SECONDS = 1e-10, 0.5
-_GOAL, MOST_SECONDS = 1e-7, 150.0
+_GOAL, _MOST_SECONDS = 2e-7, 150.0
 _MOST_NODES, _MOST_SCALARS = 2_000_000, 25_000_000
 # How well each single line of nodes, and each marginal CDF, must be resolved.
 _LINE_GOAL, _CDF_GOAL = 3e-3, 1e-3
@@ -34,7 +34,6 @@ class Integral:
     moments: Moments
     credit: float
     error: float
-    cdf_errors: Array
 
 
 def integrate(integrand: Integrand, tracked: list[Quantity]) -> Integral:
@@ -44,8 +43,8 @@ def integrate(integrand: Integrand, tracked: list[Quantity]) -> Integral:
     if not integrand.proper:
         _require_falling_tails(block, found.modes)
     logged = np.concatenate([np.full(x.rows.matrix.shape[0], x.logged) for x in tracked])
-    seconds = block.seconds + 1e-7 * len(logged) + sum(x.factors.seconds for x in tracked)
-    most = int(min(MOST_SECONDS / seconds, _MOST_NODES, _MOST_SCALARS / len(logged)))
+    seconds = 2e-6 + block.seconds + 1e-7 * len(logged) + sum(x.factors.seconds for x in tracked)
+    most = int(min(_MOST_SECONDS / seconds, _MOST_NODES, _MOST_SCALARS / len(logged)))
     dimensions = len(integrand.start)
     cheap = _CHEAP_SECONDS / seconds
     depth = (
@@ -70,6 +69,7 @@ def _refined(flood: Flood, found: Survey, cheap: float) -> Integral:
     if 12 ** len(frame.axes) > flood.most_nodes or len(frame.states) > flood.most_nodes:
         raise OverBudget
     lattice = flood(flood.evaluate(frame, seeds(frame, found.modes)))
+    restretched: set[int] = set()
     while True:
         _require_covered(flood.block.integrand, lattice)
         integral, changes, unresolved = _assessed(flood, found, lattice)
@@ -80,8 +80,9 @@ def _refined(flood: Flood, found: Survey, cheap: float) -> Integral:
             needed |= wanted
         if not needed:
             break
-        if (sharper := _sharpened(lattice, needed)) is not None:
-            frame = replace(lattice.frame, axes=sharper)
+        if axes := sharpened(lattice, needed) or widened(lattice, needed - restretched):
+            restretched |= {k for k, x in enumerate(axes) if x.stretch is not frame.axes[k].stretch}
+            frame = replace(frame, axes=axes)
             lattice = flood(flood.evaluate(frame, seeds(frame, found.modes)))
             continue
         try:
@@ -99,11 +100,16 @@ def _refined(flood: Flood, found: Survey, cheap: float) -> Integral:
                     f"quadrature over {listed(labels)} does not converge: with {len(lattice.index):,} "
                     f"nodes its error is still about {max(integral.error, TOLERANCE):.0e}. The posterior may have an edge, "
                     "kink or thin ridge that runs across the variables"
+                    + ("" if flood.block.integrand.proper else ", or be improper")
                 ) from None
             break
     if not integral.error < TOLERANCE:
         raise _ill_conditioned(flood.block.integrand)
-    return integral
+    # A mean cannot be placed between two floats, which is no reason to refuse.
+    spacing = np.nan_to_num(
+        np.spacing(np.abs(integral.moments.mean)) / integral.moments.sd, posinf=0
+    )
+    return replace(integral, error=float(integral.error + spacing.max()))
 
 
 def _assessed(flood: Flood, found: Survey, lattice: Lattice) -> tuple[Integral, Array, set[int]]:
@@ -116,54 +122,24 @@ def _assessed(flood: Flood, found: Survey, lattice: Lattice) -> tuple[Integral, 
     )
     axes = range(len(lattice.frame.axes))
     fine, coarse = (
-        np.array([np.abs(_by_line(lattice, k, rows[k])[1]).sum() for k in axes])
+        np.array([np.abs(lattice.by_line(k, rows[k])[1]).sum() for k in axes])
         for rows in (contrasts, lattice.contrasts(2))
     )
     # A smooth integrand gains far more at each level than at the last. A kink gains 4 every time.
     gain = np.max(fine / coarse, where=fine > 1e-9, initial=0)
-    credit = max(gain, 3e-3) if gain < 0.05 else 1.0
-    cdf_changes = _cdf_changes(lattice, contrasts)
+    credit = max(gain, 1e-3) if gain < 0.05 else 1.0
+    cdf_changes = mixture_changes(lattice, lattice.loc, lattice.scale)
     unresolved = {k for k in axes if fine[k] > _LINE_GOAL}
     unresolved |= _worst_axes(lattice, cdf_changes.max(axis=1, initial=0), _CDF_GOAL)
     edge = lattice.weights[lattice.open_sides.any(axis=1)].sum() * tail_multiple(lattice)
     error = credit * changes.max(initial=0) + max(edge, summary.cut.max()) + _noise(lattice)
-    integral = Integral(
-        flood.block,
-        found.modes,
-        lattice,
-        summary,
-        credit,
-        error,
-        cdf_changes.max(axis=0, initial=0),
-    )
+    integral = Integral(flood.block, found.modes, lattice, summary, credit, error)
     return integral, np.maximum(changes, 1e-5 * cdf_changes.max(axis=1, initial=0)), unresolved
 
 
 def _noise(lattice: Lattice) -> float:
     held = lattice.weights > 0
     return float(lattice.weights[held] @ lattice.noise[held] + EPSILON * abs(lattice.log_total))
-
-
-def _cdf_changes(lattice: Lattice, contrasts: Array) -> Array:
-    """A mixture over nodes is smooth only if its parts overlap, which no moment shows."""
-    held = lattice.weights > 1e-12
-    weights, loc, scale = lattice.weights[held], lattice.loc[held], lattice.scale[held]
-    changes = np.zeros((len(contrasts), loc.shape[1]))
-    mixed = np.flatnonzero((scale > 0).all(axis=0))
-    loc, scale, rows = loc[:, mixed], scale[:, mixed], contrasts[:, held] * weights
-    top = weights.argmax()
-    for offset in (-1.1, 0.6) if len(contrasts) else ():
-        below = special.ndtr((loc[top] + offset * scale[top] - loc) / scale)
-        changes[:, mixed] = np.maximum(changes[:, mixed], np.abs(rows @ (below - weights @ below)))
-    return changes
-
-
-def _by_line(lattice: Lattice, axis: int, multiples: Array) -> tuple[Array, Array]:
-    """Each node's line along an axis, and the weighted sum on each line."""
-    index = lattice.index.copy()
-    index[:, 1 + axis] = 0
-    line = np.unique(lattice.frame.keys(index), return_inverse=True)[1]
-    return line, np.bincount(line, multiples * lattice.weights)
 
 
 def _worst_axes(lattice: Lattice, changes: Array, goal: float) -> set[int]:
@@ -174,30 +150,6 @@ def _worst_axes(lattice: Lattice, changes: Array, goal: float) -> set[int]:
         if change > max(goal, 1e-3 * worst) and not axes.intersection(subset):
             axes.update(subset)
     return axes
-
-
-def _sharpened(lattice: Lattice, needed: set[int]) -> tuple | None:
-    """Axes with a new centre, if halving has long failed to resolve one spot, as in a funnel's neck."""
-    for k in needed:
-        axis = lattice.frame.axes[k]
-        if axis.level < 4 or len(axis.stretch.centres) > 30 or axis.breaks.size:
-            continue
-        line, errors = _by_line(lattice, k, lattice.contrasts()[k])
-        order = np.lexsort((lattice.weights, line))
-        peaks = order[np.r_[np.diff(line[order]) > 0, True]]
-        numbers = lattice.index[peaks, 1 + k]
-        near = np.convolve(np.bincount(numbers, np.abs(errors), axis.count), np.ones(3), "same")
-        if near.max() < 0.8 * np.abs(errors).sum() or near.max() < 1e-9:
-            continue
-        spot = np.abs(numbers - near.argmax()) <= 1
-        centre = axis.places[numbers[spot][np.abs(errors[spot]).argmax()]]
-        scale = 2.0**-axis.level / float(axis.stretch.slope(centre)) / 30
-        if scale < 1e3 * np.spacing(abs(centre)):
-            continue
-        axes = [replace(x, level=min(x.level, 1)) for x in lattice.frame.axes]
-        axes[k] = replace(axes[k], stretch=axis.stretch.around(centre, scale))
-        return tuple(axes)
-    return None
 
 
 def _require_covered(integrand: Integrand, lattice: Lattice) -> None:

@@ -97,6 +97,10 @@ class Lattice:
     def weights(self) -> Array:
         return np.asarray(np.exp(self.log_weights))
 
+    @property
+    def best_point(self) -> Array:
+        return np.asarray(self.points[self.log_masses.argmax()])
+
     @cached_property
     def open_sides(self) -> Array:
         """For each node and direction, whether the density beyond it is not known."""
@@ -121,6 +125,13 @@ class Lattice:
         ]
         rows = [np.prod([changes[k] for k in subset], axis=0) for subset in self.subsets]
         return np.reshape(rows, (len(rows), len(self.index)))
+
+    def by_line(self, axis: int, multiples: Array) -> tuple[Array, Array]:
+        """Each node's line along an axis, and the weighted sum of `multiples` on each line."""
+        index = self.index.copy()
+        index[:, 1 + axis] = 0
+        line = np.unique(self.frame.keys(index), return_inverse=True)[1]
+        return line, np.bincount(line, multiples * self.weights)
 
     def __getitem__(self, which: Array) -> "Lattice":
         arrays = self.index, self.log_density, self.noise, self.loc, self.scale

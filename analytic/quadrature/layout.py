@@ -96,12 +96,12 @@ def _best_point(integrand: Integrand, modes: Modes) -> Array:
 
 def _recentred(block: Block, modes: Modes) -> tuple[Block, Modes]:
     """Move the block's origin to its mean, and give up Cholesky, if rounding errors call for it."""
-    point = _best_point(block.integrand, modes)[None]
+    point = _best_point(block.integrand, modes)
     before = block
-    given = next(block.given(point))
+    given = block.at(point)
     if np.abs(given.target).max(initial=0) > 1e3 and np.isfinite(given.shift).all():
         block = Block(block.integrand, block.centre + given.shift[0], block.quick)
-        given = next(block.given(point))
+        given = block.at(point)
     if block.quick and modes.state.size and not given.noise[0] < 1e-9:
         block = Block(block.integrand, block.centre, quick=False)
     if block is before:
@@ -114,8 +114,8 @@ def _recentred(block: Block, modes: Modes) -> tuple[Block, Modes]:
 def _require_resolvable(block: Block, modes: Modes) -> None:
     """A perfect fit drives a scale to zero, where only rounding would stop it."""
     integrand = block.integrand
-    given = next(block.given(_best_point(integrand, modes)[None]))
-    sds = np.r_[np.linalg.norm(given.factor[0], axis=1), modes.sd[0]]
+    given = block.at(_best_point(integrand, modes))
+    sds = np.r_[given.sd[0, :-1], modes.sd[0]]
     means = np.r_[given.centre + given.shift[0], modes.place[0]]
     labels = integrand.block_labels + integrand.axis_labels
     if narrow := [
@@ -139,14 +139,26 @@ def _beside(breaks: Array) -> Array:
 
 
 def _relevant(block: Block, modes: Modes, axis: int, breaks: Array) -> Array:
-    """The breaks that stand where there is weight."""
+    """The breaks that stand where there is weight, and at which the density is in fact not smooth.
+
+    Many only choose between two formulas for the same smooth function, or come from rounding.
+    """
     breaks = breaks[np.abs(breaks) < 0.99 * block.integrand.limits[axis]]
     if not breaks.size:
         return breaks
-    modes = _weighty(modes)
-    near = (np.abs(breaks[:, None] - modes.place[:, axis]) < 12 * modes.sd[:, axis]).any(axis=1)
-    places = np.tile(modes.place[0], (2 * len(breaks), 1))
-    places[:, axis] = _beside(breaks)[: len(places)]
-    found = heights(block, np.array(modes.state[0]), places).reshape(2, -1).max(axis=0)
-    distance = np.abs(breaks - modes.place[0, axis]) / modes.sd[0, axis]
-    return np.asarray(breaks[near | (found + 3 * np.log1p(distance) > modes.height[0] - 25)])
+    gaps = np.diff(np.r_[-np.inf, breaks, np.inf])
+    gaps[gaps < 1e-9 * modes.sd[0, axis]] = np.inf
+    step = np.minimum(np.minimum(gaps[1:], gaps[:-1]) / 5, 0.01 * min(modes.sd[0, axis], 1e3))
+    kept = np.zeros(len(breaks), bool)
+    weighty = _weighty(modes)[:8]
+    for state, place, sd in zip(weighty.state, weighty.place, weighty.sd, strict=True):
+        places = np.tile(place + 0.1 * sd, (2, len(breaks), 8, 1))
+        places[0] = place
+        places[..., axis] = breaks[:, None] + step[:, None] * (np.arange(8) - 3.3)
+        found = heights(block, np.array(state), places)
+        highest = found.max(axis=2)
+        rough = ~(np.abs(np.diff(found, 7)[..., 0]) < 1e-7 + 1e-13 * np.abs(highest))
+        distance = np.abs(breaks - place[axis]) / sd[axis]
+        weighs = (distance < 12) | (highest + 3 * np.log1p(distance) > modes.height[0] - 20)
+        kept |= (rough & weighs & np.isfinite(highest)).any(axis=0)
+    return np.asarray(breaks[kept])

@@ -12,8 +12,7 @@ from exactpost.analytic.quadrature.lattice import Lattice
 from exactpost.arrays import Array
 
 _STENCIL = 8
-_CELLS = 3_000_000
-_NEGLIGIBLE = -130.0
+_CELLS = 600_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ class Lines:
 def lines_along(lattice: Lattice, along: int, summed: list[int], most_cuts: int = 512) -> Lines:
     """The lines along one axis, after the coordinates in `summed` (0 is the state) are summed out."""
     frame, axis = lattice.frame, lattice.frame.axes[along]
-    held = lattice.log_weights > _NEGLIGIBLE
+    held = lattice.log_weights > (-130 if len(lattice.index) < 20_000 else -42)
     index = lattice.index[held]
     number = index[:, 1 + along].copy()
     index[:, [1 + along, *summed]] = 0
@@ -62,7 +61,7 @@ def lines_along(lattice: Lattice, along: int, summed: list[int], most_cuts: int 
     heads = np.searchsorted(line, np.arange(len(line_keys)))
     first = number[left[heads]]
     steps = number[left[np.r_[heads[1:], len(left)] - 1]] + 1 - first
-    cuts = int(np.clip(2 ** int(np.log2(_CELLS / steps.sum())), 4, most_cuts))
+    cuts = int(np.clip(2 ** int(np.log2(_CELLS / steps.sum())), 8, most_cuts))
 
     shares = (np.arange(cuts) + 0.5) / cuts
     smooth = joined & (np.diff(axis.panels[number]) == 0)

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import interpolate, special
 
-from exactpost.analytic.exact import LARGEST_SCORE, normal_scores
+from exactpost.analytic.exact import normal_scores
 from exactpost.arrays import Array
 
 _SCALARS_AT_ONCE = 2_000_000
-_SCORE_TOLERANCE = 2e-5
+_SCORE_TOLERANCE, _MOST_KNOTS = 2e-5, 2000
 
 
 class Scalar(ABC):
@@ -36,37 +36,33 @@ class Scalar(ABC):
         return normal_scores(*self.tails(x))
 
     def scores(self, x: Array) -> Array:
-        """For many values, a spline through exact scores at enough of them to match the others."""
-        ordered = np.unique(x[np.isfinite(x)])
-        if len(ordered) < 100:
-            return self.exact_scores(x)
-        spaced = special.ndtr(np.linspace(-4, 4, 15)) * (len(ordered) - 1)
-        ranks = np.unique(np.r_[0, spaced.astype(int), len(ordered) - 1])
-        scores = np.full(len(ordered), np.nan)
-        scores[ranks] = self.exact_scores(ordered[ranks])
-        if np.isnan(scores[ranks]).any():
-            return np.full(x.shape, np.nan)
-        centre, width = (
-            ordered[len(ordered) // 2],
-            np.ptp(ordered[[len(ordered) // 4, -len(ordered) // 4]]),
-        )
-        squeezed = np.arcsinh((ordered - centre) / width)
-        doubted = np.ones(len(ranks) - 1, bool)
-        while (tests := ((ranks[:-1] + ranks[1:]) // 2)[doubted & (np.diff(ranks) > 1)]).size:
-            guesses = _spline(squeezed[ranks], scores[ranks])(squeezed[tests])
-            scores[tests] = self.exact_scores(ordered[tests])
-            missed = tests[np.abs(guesses - scores[tests]) > _SCORE_TOLERANCE]
-            ranks = np.union1d(ranks, tests)
-            doubted = np.isin(ranks[:-1], missed) | np.isin(ranks[1:], missed)
-        found = _spline(squeezed[ranks], scores[ranks])(np.arcsinh((x - centre) / width))
-        found[~np.isfinite(x)] = np.sign(x[~np.isfinite(x)]) * LARGEST_SCORE
-        return np.asarray(found)
+        """Normal scores to about five decimals, quickly."""
+        centre, width, reach, spline = self._score_table
+        squeezed = np.arcsinh((x - centre) / width)
+        found, beyond = spline(squeezed), ~((reach[0] <= squeezed) & (squeezed <= reach[1]))
+        found[beyond] = self.exact_scores(x[beyond])
+        return found
+
+    @cached_property
+    def _score_table(self) -> tuple[float, float, Array, Callable[[Array], Array]]:
+        """A spline over all but the far tails, with knots added wherever it misses."""
+        marks = self.quantile(special.ndtr(np.array([-4.5, -2, -0.7, 0, 0.7, 2, 4.5])))
+        centre, width = marks[3], marks[4] - marks[2]
+        knots = np.unique(np.arcsinh((marks - centre) / width))
+        scores = self.exact_scores(centre + width * np.sinh(knots))
+        doubted = np.ones(len(knots) - 1, bool)
+        while len(knots) < _MOST_KNOTS and (doubted := doubted & (np.diff(knots) > 1e-9)).any():
+            tests = (knots[:-1] + knots[1:])[doubted] / 2
+            exact = self.exact_scores(centre + width * np.sinh(tests))
+            missed = tests[np.abs(_spline(knots, scores)(tests) - exact) > _SCORE_TOLERANCE]
+            at = np.searchsorted(knots, tests)
+            knots, scores = np.insert(knots, at, tests), np.insert(scores, at, exact)
+            doubted = np.isin(knots[:-1], missed) | np.isin(knots[1:], missed)
+        return centre, width, knots[[0, -1]], _spline(knots, scores)
 
 
 def _spline(x: Array, y: Array) -> Callable[[Array], Array]:
     """Cubic, with slopes limited so that it keeps rising (Hyman 1983)."""
-    x, first = np.unique(x, return_index=True)
-    y = y[first]
     secants = np.maximum(np.diff(y) / np.diff(x), 0)
     limits = 3 * np.minimum(np.r_[secants[0], secants], np.r_[secants, secants[-1]])
     slopes = interpolate.CubicSpline(x, y)(x, 1).clip(0, limits)
@@ -85,6 +81,9 @@ class Unknown(Scalar):
 
     def quantile(self, q: Array) -> Array:
         return self.density(q)
+
+    def scores(self, x: Array) -> Array:
+        return self.density(x)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from exactpost.analytic.quadrature.moments import moments
 from exactpost.analytic.quadrature.variables import Variables
 from exactpost.arrays import Array, unflatten
 
-_ORDERS = {0: (1, 1), 1: (24, 48, 96, 192), 2: (10, 16, 32, 64), 3: (6, 10, 16, 28, 40)}
+_ORDERS = {0: (1, 1), 1: (24, 48, 96, 192), 2: (10, 16, 32, 64, 128), 3: (6, 10, 16, 28, 48)}
 # Two orders must agree to this, in sds for a mean and relatively for an sd.
 _AGREEMENT = 1e-4
 _MOST_SECONDS = 1.0
@@ -43,7 +43,8 @@ def mean_field_optimum(
     variables: Variables, integral: Integral, log_evidence: float | None
 ) -> Optimum | None:
     block, modes = integral.block, integral.modes
-    if block.integrand.states.shape[1] or "circular" in variables.spaces.values():
+    # Gauss-Hermite can step over a jump or a kink without noticing.
+    if block.integrand.states.shape[1] or any(x.breaks.size for x in integral.lattice.frame.axes):
         return None
     weighty = modes[modes.log_mass > modes.log_mass[0] - 10]
     if len(weighty.state) > 6:
@@ -70,13 +71,13 @@ def _rule(order: int, dimensions: int) -> tuple[Array, Array]:
     nodes, weights = special.roots_hermitenorm(order)
     index = np.indices((order,) * dimensions).reshape(dimensions, order**dimensions).T
     products = (weights / weights.sum())[index].prod(axis=1)
-    return nodes[index][products > 1e-30], products[products > 1e-30]
+    return nodes[index][products > 1e-20], products[products > 1e-20]
 
 
 def _converged(block: Block, loc: Array, scale: Array) -> _Fit | None:
     count, last = len(loc), None
     for order in _ORDERS[count]:
-        if last and order**count * block.integrand.factors.seconds > _MOST_SECONDS:
+        if last and len(_rule(order, count)[1]) * block.integrand.factors.seconds > _MOST_SECONDS:
             break
         fit = _optimised(block, loc, scale, order)
         if fit is None or (last and fit.distance(last) < _AGREEMENT):
@@ -142,7 +143,7 @@ def _moments(variables: Variables, fit: _Fit) -> tuple[dict[str, Array], dict[st
     nodes, weights = _rule({2: 60, 3: 30}.get(count, 150), count)
     points = fit.loc[:count] + fit.scale[:count] * nodes
     means, sds = {}, {}
-    for name, quantity in (variables.free | variables.affine).items():
+    for name, quantity in variables.quantities.items():
         matrix, columns, slots = quantity.rows
         size = len(variables.block)
         if len(points) * max(matrix.nnz, 1) > 5e7 and name not in variables.free:
@@ -171,10 +172,10 @@ def _exact_scales(integral: Integral) -> Array:
     lattice = integral.lattice
 
     def unconstrained(given: Conditional) -> tuple[Array, Array]:
-        scale = np.linalg.norm(given.factor, axis=2)
+        scale = given.sd[:, :-1]
         return np.hstack([given.points, given.shift]), np.hstack([0 * given.points, scale])
 
-    best = next(integral.block.given(lattice.points[None, lattice.log_weights.argmax()]))
+    best = integral.block.at(lattice.best_point)
     centre = unconstrained(best)[0][0]
     chunks = map(unconstrained, integral.block.given(lattice.points))
     return moments(lattice, chunks, np.zeros(len(centre), bool), centre).sd

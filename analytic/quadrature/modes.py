@@ -38,7 +38,9 @@ def heights(block: Block, state: Array, places: Array) -> Array:
     """The log density at places shaped (*state.shape, ..., axis), with -inf for the unknown."""
     state = state.reshape(state.shape + (1,) * (places.ndim - 1 - state.ndim))
     states = block.integrand.states[np.broadcast_to(state, places.shape[:-1]).ravel()]
-    found = block.log_density(np.column_stack([states, places.reshape(len(states), -1)]))
+    found = block.log_density(
+        np.column_stack([states, places.reshape(len(states), places.shape[-1])])
+    )
     return np.where(np.isfinite(found), found, -np.inf).reshape(places.shape[:-1])
 
 
@@ -104,57 +106,69 @@ def climb(block: Block, state: Array, place: Array, known_bases: Array | None = 
     if known_bases is not None:
         basis[: len(known_bases)] = known_bases
     kept = np.isfinite(height)
-    calm = np.full(count, 0 if dimensions else 99)
+    damping, calm = np.ones(count), np.zeros(count, int)
+    moving = np.full(count, dimensions > 0)
     for _ in range(150):
         kept[kept] = ~_duplicates(Modes(state, place, basis, height)[kept])
-        at = np.flatnonzero(kept & (calm < 12))
+        at = np.flatnonzero(kept & moving)
         if not at.size:
             break
-        moved, stretch = _step(block, Modes(state, place, basis, height)[at])
-        settled = (np.abs(np.log(stretch)) < 0.3).all(axis=1)
+        moved, damping[at], settled = _step(
+            block, Modes(state, place, basis, height)[at], damping[at]
+        )
         gained = moved.height - height[at] > 1e-2 + 1e-12 * np.abs(height[at])
-        calm[at] = np.where(gained, 0, calm[at] + np.where(settled, 12, 0 if _ < 30 else 1))
+        calm[at] = np.where(gained, 0, calm[at] + 1)
+        # At a kink or an edge the curvature never settles, but the climb stalls.
+        moving[at] = ~(settled & ~gained) & (calm[at] < 25)
         place[at], basis[at], height[at] = moved.place, moved.basis, moved.height
     found = Modes(state, place, basis, height)[kept]
     return found[np.argsort(-found.log_mass, kind="stable")]
 
 
-def _step(block: Block, modes: Modes) -> tuple[Modes, Array]:
+def _step(block: Block, modes: Modes, damping: Array) -> tuple[Modes, Array, Array]:
+    """The best place tried, the damping for the next step, and whether this looks like the top."""
     count, dimensions = modes.place.shape
-    pairs = list(combinations(range(dimensions), 2))
     units = np.eye(dimensions)
-    directions = np.array([*units, *(units[i] + units[j] for i, j in pairs)])
+    directions = np.array([*units, *(a + b for a, b in combinations(units, 2))])
     probes = modes.place[:, None] + _PROBE * np.vstack([directions, -directions]) @ modes.basis.mT
     probed = heights(block, modes.state, probes)
     # Far down a steep wall, differences at the true scale would be lost in rounding.
-    rises = (probed - modes.height[:, None]) / np.maximum(1, 1e-6 * np.abs(modes.height))[:, None]
-    ahead, behind = np.split(rises, 2, axis=1)
-    # A hard edge is treated as a mirror.
-    ahead, behind = (
-        np.where(np.isfinite(a), a, -np.abs(b)) for a, b in ((ahead, behind), (behind, ahead))
-    )
-    ahead, behind = ahead.clip(-1e100, 1e100), behind.clip(-1e100, 1e100)
-    slope = (ahead - behind)[:, :dimensions] / (2 * _PROBE)
-    bends = -(ahead + behind) / _PROBE**2
-    curvature = bends[:, :dimensions, None] * units
-    for k, (i, j) in enumerate(pairs):
-        mixed = (bends[:, dimensions + k] - bends[:, i] - bends[:, j]) / 2
-        curvature[:, i, j] = curvature[:, j, i] = mixed
+    rises = (probed - modes.height[:, None]) / np.maximum(1, 1e-7 * np.abs(modes.height))[:, None]
+    slope, curvature = _derivatives(rises, dimensions)
     sizes, axes = np.linalg.eigh(curvature)
-    along = np.einsum("bij,bi->bj", axes, slope)
     sizes = np.maximum(np.abs(sizes), 1e-12)
-    newton = np.einsum("bij,bj->bi", modes.basis @ axes, (along / sizes).clip(-1e4, 1e4))
+    along = np.einsum("bij,bi->bj", axes, slope)
+    newton = np.einsum("bij,bj->bi", modes.basis @ axes, (along / sizes).clip(-1e6, 1e6))
     limits = block.integrand.limits
-    jumps = (modes.place[:, None] + _STRIDES[:, None] * newton[:, None]).clip(-limits, limits)
+    newton /= np.maximum(np.abs(newton) / limits * 30, 1).max(axis=1, keepdims=True)
+    strides = damping[:, None] * _STRIDES
+    jumps = (modes.place[:, None] + strides[:, :, None] * newton[:, None]).clip(-limits, limits)
+    jumped = heights(block, modes.state, jumps)
+    worked = strides[np.arange(count), jumped.argmax(axis=1)]
+    damping = np.where(jumped.max(axis=1) > modes.height, worked, damping / 50).clip(1e-12, 1)
+
     places = np.concatenate([modes.place[:, None], jumps, probes], axis=1)
-    found = np.column_stack([modes.height, heights(block, modes.state, jumps), probed])
+    found = np.column_stack([modes.height, jumped, probed])
     found[(np.abs(places) > limits).any(axis=2)] = -np.inf
     best = np.arange(count), found.argmax(axis=1)
     stretch = (sizes**-0.5).clip(1 / 16, 4)
-    basis = modes.basis @ (axes * stretch[:, None]) @ axes.mT
-    return Modes(
-        modes.state, places[best], _within_reach(basis, places[best], limits), found[best]
-    ), stretch
+    basis = _within_reach(modes.basis @ (axes * stretch[:, None]), places[best], limits)
+    settled = ((np.abs(np.log(stretch)) < 0.3) & (np.abs(along) < 1)).all(axis=1)
+    return Modes(modes.state, places[best], basis, found[best]), damping, settled
+
+
+def _derivatives(rises: Array, dimensions: int) -> tuple[Array, Array]:
+    """The gradient and the negative Hessian. A hard edge is treated as a mirror."""
+    mirrored = -np.abs(np.roll(rises, rises.shape[1] // 2, axis=1))
+    ahead, behind = np.split(
+        np.where(np.isfinite(rises), rises, mirrored).clip(-1e100, 1e100), 2, 1
+    )
+    bends = -(ahead + behind) / _PROBE**2
+    curvature = bends[:, :dimensions, None] * np.eye(dimensions)
+    for k, (i, j) in enumerate(combinations(range(dimensions), 2)):
+        mixed = (bends[:, dimensions + k] - bends[:, i] - bends[:, j]) / 2
+        curvature[:, i, j] = curvature[:, j, i] = mixed
+    return (ahead - behind)[:, :dimensions] / (2 * _PROBE), curvature
 
 
 def _within_reach(basis: Array, place: Array, limits: Array) -> Array:

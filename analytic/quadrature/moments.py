@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from exactpost.analytic.quadrature.block import EPSILON
 from exactpost.analytic.quadrature.lattice import Lattice
@@ -78,6 +79,23 @@ def moments(
         np.nan_to_num(changes),
         cut,
     )
+
+
+def mixture_changes(lattice: Lattice, loc: Array, scale: Array) -> Array:
+    """How far each component's CDF moves under each contrast.
+
+    A mixture over nodes is smooth only if its parts overlap, which no moment shows.
+    """
+    held, contrasts = lattice.weights > 1e-12, lattice.contrasts()
+    weights, loc, scale = lattice.weights[held], loc[held], scale[held]
+    changes = np.zeros((len(contrasts), loc.shape[1]))
+    mixed = np.flatnonzero((scale > 0).all(axis=0))
+    loc, scale, rows = loc[:, mixed], scale[:, mixed], contrasts[:, held] * weights
+    top = weights.argmax()
+    for offset in (-1.1, 0.6) if len(contrasts) else ():
+        below = special.ndtr((loc[top] + offset * scale[top] - loc) / scale)
+        changes[:, mixed] = np.maximum(changes[:, mixed], np.abs(rows @ (below - weights @ below)))
+    return changes
 
 
 def tail_multiple(lattice: Lattice) -> float:

@@ -1,8 +1,9 @@
 """The exact posterior of a model that is Gaussian given a few other dimensions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import combinations
 from math import prod
 
 import numpy as np
@@ -11,16 +12,19 @@ from exactpost.analytic.exact import LARGEST_SCORE, Exact
 from exactpost.analytic.mean_field.optimum import Optimum
 from exactpost.analytic.quadrature import derived, marginals, triangular
 from exactpost.analytic.quadrature.assembly import values as row_values
-from exactpost.analytic.quadrature.block import Conditional
 from exactpost.analytic.quadrature.curves import distribution_of
 from exactpost.analytic.quadrature.integrand import Function, Quantity
 from exactpost.analytic.quadrature.integration import Integral
 from exactpost.analytic.quadrature.mean_field import mean_field_optimum
+from exactpost.analytic.quadrature.moments import mixture_changes
+from exactpost.analytic.quadrature.selection import ModelSelection
 from exactpost.analytic.quadrature.transport import Transport
 from exactpost.analytic.quadrature.variables import Variables
 from exactpost.arrays import Array, Shapes, Values, flatten, unflatten
+from exactpost.errors import InputError
 
 _MOST_DRAWS, _FEWEST_DRAWS, _DRAW_SECONDS = 400_000, 2000, 2.0
+_CDF_RESOLVED = 2e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +68,40 @@ class ModelPosterior(Exact):
         return {name: x.error for name, x in self._estimates.items()}
 
     def marginal(self, name: str) -> marginals.Componentwise:
+        """Of a free variable, or of a deterministic that is affine in the block."""
         if name not in self._marginals:
-            with np.errstate(all="ignore"):
-                parts = [self._scalar(name, k) for k in range(prod(self.shapes[name]))]
-            counts = all(isinstance(x, marginals.Counts) for x in parts)
-            kind = marginals.Discrete if counts else marginals.Continuous
-            self._marginals[name] = kind(parts, self._free[name].mean, self._free[name].sd)
+            if name not in self.variables.quantities:
+                known = ", ".join(self.variables.quantities)
+                raise InputError(f"no exact distribution of {name}: choose among {known}")
+            self._marginals[name] = self._marginal(name)
         return self._marginals[name]
+
+    def select(self, *names: str) -> Exact:
+        """Some of the free variables and the deterministics that are affine in the block."""
+        if not names:
+            raise InputError(f"no variable to select: choose among {', '.join(self.shapes)}")
+        for name in names:
+            self.marginal(name)
+        if set(names) == set(self.shapes):
+            return self
+        return ModelSelection(self, tuple(x for x in self.variables.quantities if x in names))
+
+    def in_terms_of(self, names: Iterable[str]) -> Exact | None:
+        """The whole posterior in other variables, such as centred ones, if these amount to it."""
+        given = set(names)
+        free = tuple(x for x in self.shapes if x in given)
+        others = [x for x in self.variables.affine if x in given]
+        for count in range(1, min(len(others), 3) + 1):
+            for chosen in combinations(others, count):
+                if (selection := ModelSelection(self, free + chosen)).is_complete:
+                    return selection
+        return None
+
+    def outside(self, name: str, values: Array) -> Array:
+        outside = super().outside(name, values)
+        if self.variables.is_discrete(name):
+            outside |= (values != np.round(values)).reshape(len(values), -1).any(axis=1)
+        return outside
 
     def covariance(self) -> Array:
         return self._covariance
@@ -88,8 +119,8 @@ class ModelPosterior(Exact):
         unconstrained = variables.unconstrain(flatten(values, self.shapes).astype(float))[:, :-1]
         points, block = unconstrained[:, variables.rest], unconstrained[:, variables.block]
         scores = np.empty(unconstrained.shape)
-        scores[:, variables.rest] = self._transport.scores(points, rng)
-        for at, given in self._given(points):
+        scores[:, variables.rest] = self.transport.scores(points, rng)
+        for at, given in self.integral.block.in_chunks(points) if block.size else []:
             white = (given.root @ (block[at] - given.centre)[:, :, None])[:, :, 0] - given.target
             scores[at, variables.block] = white
         scores = np.nan_to_num(scores, nan=LARGEST_SCORE).clip(-LARGEST_SCORE, LARGEST_SCORE)
@@ -97,9 +128,9 @@ class ModelPosterior(Exact):
 
     @np.errstate(all="ignore")
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Array]:
-        points = self._transport.sample(size, rng)
+        points = self.transport.sample(size, rng)
         block = rng.standard_normal((size, self.integral.block.size))
-        for at, given in self._given(points):
+        for at, given in self.integral.block.in_chunks(points) if block.size else []:
             block[at] = given.centre + triangular.solve(given.root, given.target + block[at])
         return self.variables.constrained(points, block)
 
@@ -123,26 +154,20 @@ class ModelPosterior(Exact):
             f"form, {len(self.numerical)} on {nodes:,} nodes, error {self.error:.0e}>"
         )
 
-    def _given(self, points: Array) -> Iterator[tuple[slice, Conditional]]:
-        start = 0
-        for given in self.integral.block.given(points) if self.integral.block.size else []:
-            yield slice(start, start + len(given.points)), given
-            start += len(given.points)
-
     @cached_property
     def _marginals(self) -> dict[str, marginals.Componentwise]:
         return {}
 
     @cached_property
     @np.errstate(all="ignore")
-    def _transport(self) -> Transport:
+    def transport(self) -> Transport:
         return Transport.over(self.integral.lattice)
 
     @cached_property
     @np.errstate(all="ignore")
     def _covariance(self) -> Array:
-        free = list(self.variables.free.values())
-        return derived.covariance(self.integral, free, self.integral.moments)
+        free, found = list(self.variables.free.values()), self.integral.moments
+        return derived.covariance(self.integral, free, found.mean, found.sd)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -180,18 +205,43 @@ class ModelPosterior(Exact):
         count = np.clip(_DRAW_SECONDS / self.integral.block.seconds, _FEWEST_DRAWS, _MOST_DRAWS)
         return flatten(self.sample(int(count), np.random.default_rng(0)), self.shapes)
 
-    def _scalar(self, name: str, component: int) -> marginals.Scalar:
-        lattice, quantity = self.integral.lattice, self.variables.free[name]
-        before = list(self.shapes.values())[: list(self.shapes).index(name)]
-        column = sum(map(prod, before)) + component
-        held = self._mixed
-        loc, scale = lattice.loc[:, column], lattice.scale[:, column]
+    @np.errstate(all="ignore")
+    def _marginal(self, name: str) -> marginals.Componentwise:
+        lattice, quantity = self.integral.lattice, self.variables.quantities[name]
+        if name in self.shapes:
+            columns = unflatten(np.arange(lattice.loc.shape[1]), self.shapes)[name].ravel()
+            loc, scale, found = lattice.loc[:, columns], lattice.scale[:, columns], self._free[name]
+            known = np.ones(len(columns), bool)
+        else:
+            chunks = self.integral.block.given(lattice.points, prod(quantity.shape))
+            loc, scale = map(np.vstack, zip(*(x.moments(quantity) for x in chunks), strict=True))
+            found = self._estimates[name]
+            known = mixture_changes(lattice, loc, scale).max(axis=0, initial=0) < _CDF_RESOLVED
+            # A function of discrete variables, or one that is not smooth, may have atoms.
+            known &= (scale[self._mixed] > 0).all(axis=0) | (len(lattice.frame.states) == 1)
+            known &= (found.sd.ravel() != 0) & (found.error < _CDF_RESOLVED / 10)
+        parts = [
+            self._scalar(name, k, loc[:, k], scale[:, k]) if known[k] else marginals.Unknown()
+            for k in range(len(known))
+        ]
+        kind = marginals.Discrete if self.variables.is_discrete(name) else marginals.Continuous
+        return kind(parts, found.mean, found.sd)
+
+    def _scalar(self, name: str, component: int, loc: Array, scale: Array) -> marginals.Scalar:
+        lattice, quantity, held = (
+            self.integral.lattice,
+            self.variables.quantities[name],
+            self._mixed,
+        )
         if (scale[held] > 0).all():
             return marginals.Mixture(lattice.weights[held], loc[held], scale[held], quantity.logged)
+        if scale[held].any():
+            return marginals.Unknown()
         if self.variables.is_discrete(name):
             known = np.isfinite(lattice.log_weights)
             levels, level = np.unique(loc[known], return_inverse=True)
-            return marginals.Counts(levels, np.bincount(level, lattice.weights[known]))
+            masses = np.bincount(level, lattice.weights[known])
+            return marginals.Counts(levels, masses)
         function = partial(_component, quantity, component, self.integral.block.size)
         return distribution_of(function, np.exp(loc) if quantity.logged else loc, lattice)
 
@@ -199,7 +249,7 @@ class ModelPosterior(Exact):
     def _mixed(self) -> Array:
         """The nodes that a mixture needs: far into the tails if that is cheap."""
         log_weights = self.integral.lattice.log_weights
-        return np.flatnonzero(log_weights > (-90 if len(log_weights) < 1500 else -30))
+        return np.flatnonzero(log_weights > (-90 if len(log_weights) < 1500 else -27))
 
 
 def _component(quantity: Quantity, row: int, size: int, points: Array) -> Array:

@@ -29,8 +29,12 @@ class Variables:
     deterministics: dict[str, tuple[Function, Shape]]
     affine: dict[str, Quantity]
 
+    @property
+    def quantities(self) -> dict[str, Quantity]:
+        return self.free | self.affine
+
     def is_discrete(self, name: str) -> bool:
-        return self.spaces[name] == "discrete"
+        return self.spaces.get(name) == "discrete"
 
     def constrained(self, points: Array, block: Array) -> dict[str, Array]:
         unknowns, found = np.column_stack([block, np.ones(len(block))]), {}

@@ -21,7 +21,7 @@ _JOINS = {"Join", "MakeVector"}
 _OTHERS = {
     "Alloc", "DeepCopyOp", "DimShuffle", "DisconnectedGrad", "ExtractDiag", "GradClip", "JoinDims",
     "Repeat", "Reshape", "ScalarFromTensor", "SpecifyAssumptions", "SpecifyShape", "Split", "SplitDims",
-    "TensorFromScalar", "TensorFromXTensor", "ViewOp", "ZeroGrad",
+    "TensorFromScalar",  "ViewOp", "ZeroGrad",
 }  # fmt: skip
 
 

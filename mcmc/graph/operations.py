@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.replace import clone_replace
+from pytensor.graph.basic import Constant
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
+from pytensor.graph.utils import MethodNotDefined
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.op import RandomVariable
 from scipy import linalg
 
 from exactpost.arrays import Array, Shape
 from exactpost.errors import NoExactAnswer
+from exactpost.mcmc.graph import loops, scalars
 
 
 def name_of(node: Any) -> str:
@@ -22,9 +28,18 @@ def name_of(node: Any) -> str:
     return type(node.op.core_op if isinstance(node.op, Blockwise) else node.op).__name__
 
 
+def changes_nothing(node: Any) -> bool:
+    """`pymc.dims` names and unnames axes, and CAR's log density sums a scalar over an axis."""
+    name = name_of(node)
+    relabels = name in ("Rename", "TensorFromXTensor", "XTensorFromTensor")
+    return relabels or (name == "Sum" and node.inputs[0].type.ndim == 0)
+
+
 def detached(node: Any) -> Any:
     """The same operation, holding on to none of the graph."""
-    return node.clone_with_new_inputs([x.type() for x in node.inputs])
+    return node.clone_with_new_inputs(
+        [x if isinstance(x, Constant) else x.type() for x in node.inputs]
+    )
 
 
 def perform(node: Any, inputs: Sequence[Any]) -> list[Any]:
@@ -34,10 +49,20 @@ def perform(node: Any, inputs: Sequence[Any]) -> list[Any]:
         return [inputs[0] if all(inputs[1:]) else np.full(np.shape(inputs[0]), -np.inf)]
     if isinstance(op, Blockwise):
         return _perform_blockwise(node, inputs)
+    if changes_nothing(node):
+        return [inputs[0]]
+    if isinstance(op, RandomVariable) and None not in node.outputs[1].type.shape:
+        # Only its shape can be used, and its parameters may not be valid here.
+        return [inputs[0], np.zeros(node.outputs[1].type.shape, node.outputs[1].dtype)]
     if name_of(node) == "IfElse":
         return list(inputs[1 : 1 + op.n_outs] if inputs[0] else inputs[1 + op.n_outs :])
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     with np.errstate(all="ignore"):
+        if isinstance(op, Elemwise) and len(inputs) == 1 and node.outputs[0].dtype == "float32":
+            # Given a small integer, NumPy would work in float16.
+            return [
+                np.asarray(scalars.function_of(op.scalar_op, "float64")(inputs[0].astype(float)))
+            ]
         if name_of(node) == "Scan":
             node = detached(node)
             cells = dict(
@@ -69,9 +94,9 @@ def typed(variable: Any, value: Any) -> Any:
 class Example:
     """The value of every variable at one point, by PyTensor's own code."""
 
-    def __init__(self, given: dict[Any, Any]) -> None:
+    def __init__(self, given: dict[Any, Any], like: "Example | None" = None) -> None:
         self.values = dict(given)
-        self._inlined: dict[Any, list[Any]] = {}
+        self._inlined: dict[Any, list[Any]] = like._inlined if like else {}
 
     def __getitem__(self, variable: Any) -> Any:
         if variable not in self.values and variable.owner is None:
@@ -79,24 +104,55 @@ class Example:
             self.values[variable] = copy(variable.get_value()) if shared else variable.data
         if variable not in self.values:
             for node in toposort([variable], blockers=self.values):
-                if isinstance(node.op, OpFromGraph):
-                    results = [self[x] for x in self.inlined(node)]
+                if inner := self.inlined(node):
+                    results = [self[x] for x in inner]
                 else:
-                    results = perform(node, [self[x] for x in node.inputs])
+                    results = self._performed(node)
                 for output, result in zip(node.outputs, results, strict=True):
                     self.values.setdefault(output, result)
         return self.values[variable]
 
-    def inlined(self, node: Any) -> list[Any]:
+    def _performed(self, node: Any) -> list[Any]:
+        inputs = [self[x] for x in node.inputs]
+        try:
+            return perform(node, inputs)
+        except (NotImplementedError, MethodNotDefined, ValueError, IndexError) as error:
+            reason = str(error).partition("\n")[0]
+            raise NoExactAnswer(
+                f"the model's {name_of(node)} cannot be evaluated ({reason})"
+            ) from error
+
+    def inlined(self, node: Any) -> list[Any] | None:
         """The outputs of an operation that wraps a graph, in terms of its outer inputs."""
         if node not in self._inlined:
-            inner = node.op.fgraph
-            if hasattr(inner, "bind"):
-                self._inlined[node] = list(inner.bind(node.inputs))
-            else:
-                outer = dict(zip(inner.inputs, node.inputs, strict=True))
-                self._inlined[node] = clone_replace(inner.outputs, outer)
-        return self._inlined[node]
+            if isinstance(node.op, OpFromGraph):
+                self._inlined[node] = _bound(node.op, node.inputs)
+            elif "xtensor" in type(node.op).__module__ and not changes_nothing(node):
+                alone = detached(node)
+                inputs = list(alone.inputs)
+                plain = rewrite_graph(list(alone.outputs), include=("lower_xtensor",))
+                if plain[0] is not alone.outputs[0]:
+                    self._inlined[node] = _substituted(plain, inputs, node.inputs)
+            elif name_of(node) == "Scan" and not isinstance(node.op, Blockwise):
+                steps = int(self[node.inputs[0]])
+                if loops.can_unroll(node, steps):
+                    self._inlined[node] = loops.unrolled(node, steps, partial(_bound, node.op))
+        return self._inlined.get(node)
+
+
+def _bound(op: Any, inputs: list[Any]) -> list[Any]:
+    if hasattr(op.fgraph, "bind"):
+        return list(op.fgraph.bind(inputs))
+    return _substituted(op.fgraph.outputs, op.fgraph.inputs, inputs)
+
+
+def _substituted(outputs: list[Any], old: list[Any], new: list[Any]) -> list[Any]:
+    """Unlike `clone_replace`, this leaves the graphs behind the new inputs as they are."""
+    swaps = dict(zip(old, new, strict=True))
+    for node in toposort(outputs, blockers=old):
+        copied = node.clone_with_new_inputs([swaps.get(x, x) for x in node.inputs], strict=False)
+        swaps.update(zip(node.outputs, copied.outputs, strict=True))
+    return [swaps.get(x, x) for x in outputs]
 
 
 @dataclass(frozen=True, eq=False)

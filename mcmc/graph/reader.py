@@ -10,7 +10,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.blockwise import Blockwise
@@ -21,7 +20,15 @@ from scipy import sparse
 from exactpost.arrays import Array
 from exactpost.mcmc.graph import indexing, matrices, scalars
 from exactpost.mcmc.graph.forms import Form, positions
-from exactpost.mcmc.graph.operations import Example, PointByPoint, detached, name_of, perform, typed
+from exactpost.mcmc.graph.operations import (
+    Example,
+    PointByPoint,
+    changes_nothing,
+    detached,
+    name_of,
+    perform,
+    typed,
+)
 from exactpost.mcmc.graph.polynomials import Beyond, Polynomials, Value, merged
 from exactpost.mcmc.graph.tape import Field, Function
 
@@ -56,11 +63,18 @@ class Reader:
             return [Beyond(obstacle="is random, as with a minibatch or a simulator")] * len(
                 node.outputs
             )
-        if isinstance(op, OpFromGraph):
-            return [self[x] for x in self.example.inlined(node)]
+        if name == "Scan" and not isinstance(self[node.inputs[0]], np.ndarray):
+            return [indexing.VARYING_SHAPE] * len(node.outputs)
+        if inner := self.example.inlined(node):
+            return [self[x] for x in inner]
         if name in ("Shape", "Shape_i"):
+            source = self[node.inputs[0]]
+            if isinstance(source, Beyond) and source.obstacle == indexing.VARYING_SHAPE.obstacle:
+                return [source]
             return [_plain(self.example[node.outputs[0]])]
         inputs = [self[x] for x in node.inputs]
+        if changes_nothing(node):
+            return inputs
         if isinstance(op, CheckAndRaise):
             return [self._checked(node, inputs)]
         if (isinstance(op, Elemwise) or hasattr(op, "impl")) and len(node.outputs) == 1:
@@ -97,6 +111,8 @@ class Reader:
             else typed(variable, x)
             for variable, x in zip(node.inputs, inputs, strict=True)
         ]
+        if name_of(node) == "AllocEmpty":
+            return [np.zeros(np.shape(self.example[node.outputs[0]]))]
         return [_plain(x) for x in perform(node, exact)]
 
     def _checked(self, node: Any, inputs: list[Any]) -> Any:

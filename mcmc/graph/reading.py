@@ -51,6 +51,7 @@ class Reading:
     `rest` and `block` are positions among all unconstrained components. A point of the rest has
     its discrete components first. `unconstrain` maps the flattened free variables to those
     components and then the log Jacobian; each of `derived` maps them to a deterministic.
+    The last factor is the size of the largest term known to cancel.
     `reference` is the log density of all unconstrained components, by PyTensor's own code.
     """
 
@@ -91,6 +92,7 @@ def read_model(model: Any) -> Reading:
     forms = [linear, *squares, *(x for pair in products for x in pair)]
     slots = np.unique(np.concatenate([[ONE], *(form.slots for form in forms)]))
     steps = tape.needed(slots)
+    slots = np.r_[slots, scalars.largest_log_gamma(tape, steps)]
     unconstrained_shapes = {x.name: x.start.shape for x in variables}
     unconstrain, derived = _from_constrained(model, variables, example)
     return Reading(
@@ -112,16 +114,18 @@ def read_model(model: Any) -> Reading:
         affine=_affine(model, variables, found),
         unconstrain=unconstrain,
         derived=derived,
-        reference=partial(_reference, model, variables, terms),
+        reference=partial(_reference, model, variables, terms, example),
         improper_prior=has_improper_prior(model),
         has_potentials=bool(model.potentials),
     )
 
 
-def _reference(model: Any, variables: list[Variable], terms: list[Any], point: Array) -> float:
+def _reference(
+    model: Any, variables: list[Variable], terms: list[Any], like: Example, point: Array
+) -> float:
     parts = np.split(point, np.cumsum([x.start.size for x in variables])[:-1])
     values = [part.reshape(x.start.shape) for x, part in zip(variables, parts, strict=True)]
-    example = example_at(model, variables, values)
+    example = example_at(model, variables, values, like)
     return float(sum(np.sum(example[term]) for term in terms))
 
 

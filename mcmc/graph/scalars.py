@@ -12,10 +12,10 @@ import numpy as np
 from scipy import special
 
 from exactpost.arrays import Array
-from exactpost.mcmc.graph.tape import Field, Function, Operand, Step, Tape
+from exactpost.mcmc.graph.tape import ONE, Field, Function, Operand, Step, Tape
 
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal)
-_STAIRS = (np.floor, np.ceil, np.trunc, np.round, np.rint, np.sign, np.floor_divide)
+_STAIRS = (np.floor, np.ceil, np.trunc, np.round, np.rint, np.sign, np.floor_divide, np.isnan)
 # Hints are searched element by element; so many kinks at once are each too slight to matter.
 _MOST_HINTS = 2000
 
@@ -173,6 +173,17 @@ def crossings(tape: Tape, steps: list[Step]) -> Array:
         if step.function is np.subtract
     ]
     return np.concatenate([np.zeros(0, int), *found])
+
+
+def largest_log_gamma(tape: Tape, steps: list[Step]) -> int:
+    """A slot for the largest of them. Their differences lose every digit at large arguments."""
+    found = [x.start + np.arange(x.count) for x in steps if x.function is special.gammaln]
+    slots = np.concatenate([[ONE], *found])
+    return int(tape.apply(_largest_finite, [Field(slots)], ()).slots)
+
+
+def _largest_finite(values: Array) -> Any:
+    return np.max(values, axis=1, where=np.isfinite(values), initial=1)
 
 
 def _small(steps: list[Step]) -> list[Step]:

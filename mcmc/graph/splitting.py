@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pymc.distributions.transforms import ZeroSumTransform
 from pytensor.graph.traversal import ancestors
 
 from exactpost.arrays import Array
@@ -105,7 +104,7 @@ def _zero_sum_checks(variables: list[Variable], terms: list[Any]) -> set[Any]:
     return {
         x.owner
         for variable, term in zip(variables, terms, strict=False)
-        if isinstance(variable.transform, ZeroSumTransform)
+        if variable.space == "zerosum"
         for x in ancestors([term])
         if x.owner and "n_zerosum_axes" in getattr(x.owner.op, "msg", "")
     }

@@ -6,8 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from pymc.distributions.transforms import ZeroSumTransform
-from pymc.logprob.transforms import LogTransform
+from pymc.initial_point import make_initial_point_expression
 from pytensor.graph.traversal import ancestors
 
 from exactpost.arrays import Array, Shape
@@ -40,10 +39,7 @@ class Variable:
     @property
     def may_be_gaussian(self) -> bool:
         """Whether its own moments would follow from those of a Gaussian `value`."""
-        simple = self.transform is None or isinstance(
-            self.transform, LogTransform | ZeroSumTransform
-        )
-        return simple and not self.discrete
+        return self.space in ("identity", "log", "zerosum")
 
     @property
     def space(self) -> str:
@@ -61,7 +57,6 @@ class Variable:
 
 def free_variables(model: Any) -> tuple[list[Variable], Example]:
     """The variables, and the model's initial point with both sides of each transform."""
-    from pymc.initial_point import make_initial_point_expression
 
     # Starts are support points, whatever the user asked for, so that no random draw decides them.
     starts = make_initial_point_expression(
@@ -76,15 +71,23 @@ def free_variables(model: Any) -> tuple[list[Variable], Example]:
     )
     scratch = Example({})
     variables = [
-        Variable(rv, model.rvs_to_values[rv], model.rvs_to_transforms[rv], np.asarray(scratch[x]))
+        Variable(
+            rv,
+            model.rvs_to_values[rv],
+            model.rvs_to_transforms[rv],
+            np.nan_to_num(scratch[x], posinf=0, neginf=0),
+        )
         for rv, x in zip(model.free_RVs, starts, strict=True)
     ]
-    return variables, example_at(model, variables, [x.start for x in variables])
+    return variables, example_at(model, variables, [x.start for x in variables], scratch)
 
 
-def example_at(model: Any, variables: list[Variable], values: list[Array]) -> Example:
+def example_at(
+    model: Any, variables: list[Variable], values: list[Array], like: Example
+) -> Example:
     example = Example(
-        {x.value: np.asarray(v, x.value.dtype) for x, v in zip(variables, values, strict=True)}
+        {x.value: np.asarray(v, x.value.dtype) for x, v in zip(variables, values, strict=True)},
+        like,
     )
     for rv in model.observed_RVs:
         example.values[rv] = example[model.rvs_to_values[rv]]
