@@ -27,7 +27,7 @@ def build_model(family: str, given: Mapping[str, Any], data: Values) -> pm.Model
 
 
 def new_observation(family: str, model: pm.Model, given: Mapping[str, Any], inputs: Values) -> Any:
-    """An unregistered random variable that depends on the model's own."""
+    """An unregistered random variable that depends on those that the posterior names."""
     return _twin(family).new_observation(model, _in_double_precision(given), inputs)
 
 

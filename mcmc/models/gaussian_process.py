@@ -41,9 +41,10 @@ def new_observation(model: pm.Model, given: Given, inputs: Values) -> Any:
     known = len(_sites(given))
     cov = _cov(given, np.concatenate([_sites(given), inputs["x"]]))
     cov[known:, known:] += given["noise_sd"] ** 2 * np.eye(len(inputs["x"]))
-    factor = np.linalg.cholesky(cov)[known:]
-    mean = given["prior_mean"] + pt.dot(factor[:, :known], model["f_white"])
-    return pm.MvNormal.dist(mean, chol=factor[:, known:])
+    factor = np.linalg.cholesky(cov)
+    weights = np.linalg.solve(factor[:known, :known].T, factor[known:, :known].T).T
+    mean = given["prior_mean"] + pt.dot(weights, model["f"] - given["prior_mean"])
+    return pm.MvNormal.dist(mean, chol=factor[known:, known:])
 
 
 def _sites(given: Given) -> Array:

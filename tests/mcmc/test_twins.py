@@ -78,6 +78,7 @@ def test_prior_and_prior_predictive_draws_agree(family, tmp_path):
     assert str(compare({k: draws[k] for k in prior.shapes}, problem.posterior()).verdict) == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", CASES)
 def test_the_optimum_is_where_the_models_own_elbo_peaks(family, tmp_path):
     """By Stein's lemma, log p - log q is uncorrelated there with each z and each z² - 1."""
