@@ -37,6 +37,9 @@ def align(draws: Any, exact: Any) -> tuple[Draws, Exact]:
         draws = Draws(draws)
     if draws.kind not in get_args(Kind):
         raise InputError(f"kind must be one of {_listed(get_args(Kind))}, not {draws.kind!r}")
+    if hasattr(exact, "in_terms_of") and not set(exact.shapes) <= set(draws):
+        # Another program's draws may hold a model's deterministics in place of its free variables.
+        exact = exact.in_terms_of(draws) or exact
     sources = {name: _source(name, draws, exact) for name in exact.shapes}
     if missing := [name for name in exact.shapes if sources[name] not in draws]:
         raise InputError(f"the draws have no {_listed(missing)}; they have {_listed(draws)}")

@@ -11,6 +11,7 @@ from scipy import stats
 
 from exactpost import Draws, InputError, compare
 from exactpost.analytic.distributions.scipy_frozen import as_exact
+from exactpost.analytic.distributions.univariate import Univariate
 from exactpost.comparisons.planning import draws_needed
 
 PAIR = stats.multivariate_normal([0, 3], [[1, 1], [1, 4]])
@@ -184,6 +185,17 @@ def test_labelled_axes_are_read_by_label(rng):
     draws = correlated(PAIR, 0.5)(rng)
     dataset = xr.Dataset({"mu": (("k", "draw", "chain"), draws.T)})
     assert str(compare(dataset, PAIR)) == str(compare({"mu": draws}, PAIR))
+
+
+def test_an_exact_answer_may_restate_itself_in_the_variables_that_the_draws_hold(rng):
+    class NonCentred(Univariate):
+        def in_terms_of(self, names):
+            return Univariate("theta", stats.norm(5, 2)) if "theta" in names else None
+
+    exact, draws = NonCentred("offset", NORMAL), 5 + 2 * ar1(rng)
+    assert compare({"theta": draws}, exact).verdict == "pass"
+    with pytest.raises(InputError, match="no offset; they have tau"):
+        compare({"tau": draws}, exact)
 
 
 def test_plain_forms_of_one_variable_agree(rng):
