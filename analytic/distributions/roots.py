@@ -29,7 +29,7 @@ def root_of_rows(rows: Array) -> Array:
     if rows.ndim == 2 and rows.size <= _SMALL:
         packed = lapack.dgeqrfp(rows)[0][: rows.shape[1]]
         return np.asarray(packed * _upper_triangle(*packed.shape))
-    upper = np.linalg.qr(rows, mode="r")
+    upper = np.asarray(np.linalg.qr(rows, mode="r"))
     return np.asarray(upper * np.where(diagonal(upper) < 0, -1, 1)[..., None])
 
 

@@ -112,7 +112,7 @@ class _PositiveDefinite(Exact):
         with np.errstate(all="ignore"):
             sd = np.sqrt(roots.diagonal(values))
             unit = values / sd[..., None] / sd[..., None, :]
-            symmetric = (np.abs(unit - unit.mT) <= 2 * ROUNDING).all((-2, -1))
+            symmetric = np.asarray((np.abs(unit - unit.mT) <= 2 * ROUNDING).all((-2, -1)))
         smallest = np.linalg.eigvalsh(np.where(symmetric[..., None, None], unit, 0))[..., 0]
         return np.asarray(~symmetric | (smallest < -ROUNDING * values.shape[-1]))
 
