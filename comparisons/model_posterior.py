@@ -20,7 +20,7 @@ _PLAIN_LIMIT, _TRANSFORMED_LIMIT = 1e30, 300.0
 
 
 def exact_posterior(model: "pm.Model") -> ModelPosterior:
-    """The posterior of a model that is Gaussian given up to three other dimensions, with no sampling.
+    """The posterior of a model that is Gaussian given up to three other dimensions.
 
     Small discrete variables are summed out. Means, sds and the log evidence are good to 1e-6 or
     better. The result can stand as the exact side of `compare`.
@@ -79,6 +79,7 @@ def _variables(reading: "Reading") -> Variables:
         unconstrain=reading.unconstrain,
         deterministics=dict(reading.derived),
         affine=affine,
+        quadratic=reading.quadratic,
     )
 
 

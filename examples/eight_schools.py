@@ -1,7 +1,10 @@
 """The eight schools (Rubin 1981), sampled in two forms and held against the exact posterior.
 
 The forms have the same posterior. In the centred one NUTS cannot enter the funnel where `tau` is
-small, so it overstates `tau`. Run it with `python examples/eight_schools.py [DRAWS]`.
+small, so it overstates `tau`. Each chain runs at PyMC's defaults. Many of them measure that bias
+better than a few long ones, which now and then stick in the funnel's mouth.
+
+Run it with `python examples/eight_schools.py [CHAINS]`.
 """
 
 import sys
@@ -26,12 +29,12 @@ def eight_schools(centred: bool) -> pm.Model:
     return model
 
 
-def main(draws: int = 25_000) -> dict[str, str]:
+def main(chains: int = 48) -> dict[str, str]:
     verdicts = {}
     for form in "centred", "non-centred":
         model = eight_schools(centred=form == "centred")
         exact = exact_posterior(model)
-        trace = pm.sample(draws, chains=4, model=model, random_seed=1, progressbar=False)
+        trace = pm.sample(chains=chains, model=model, random_seed=1, progressbar=False)
         result = compare(trace, exact)
         tau = next(c for c in result.checks if (c.parameter, c.statistic) == ("tau", "mean"))
         narrow = np.mean(result.draws["tau"] < 0.5)

@@ -17,7 +17,9 @@ class Stack:
     """Rows as dense matrices shaped (point, row, unknown)."""
 
     def __init__(self, parts: list[Rows], width: int, least_height: int) -> None:
-        entries = sparse.block_diag([np.zeros((0, 0)), *(x.matrix for x in parts)], format="coo")
+        entries = sparse.block_diag(
+            [sparse.coo_array((0, 0)), *(x.matrix for x in parts)], format="coo"
+        )
         columns = np.concatenate([np.zeros(0, int), *(x.columns for x in parts)])
         self.slots = np.concatenate([np.zeros(0, int), *(x.slots for x in parts)])
         self.height, self.width = max(entries.shape[0], least_height), width

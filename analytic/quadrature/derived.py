@@ -1,19 +1,24 @@
-"""Moments of quantities other than the free variables: by quadrature if affine, else by draws."""
+"""Moments of quantities other than the free variables: by quadrature if possible, else by draws."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from exactpost.analytic.quadrature.block import EPSILON
+from exactpost.analytic.quadrature.axes import hermite_rule
+from exactpost.analytic.quadrature.block import EPSILON, Conditional
 from exactpost.analytic.quadrature.integrand import Quantity
 from exactpost.analytic.quadrature.integration import TOLERANCE, Integral
 from exactpost.analytic.quadrature.moments import Moments, moments
-from exactpost.arrays import Array
+from exactpost.analytic.quadrature.variables import Variables
+from exactpost.arrays import Array, flatten
 
 # Past this many multiplications, a tall quantity goes through the covariance of its features.
 _DIRECT, _MOST_FEATURES = 1e9, 4000
+_SECONDS = 5.0
 _TAIL_DRAWS = 400
 
 
@@ -46,8 +51,36 @@ def by_quadrature(integral: Integral, quantity: Quantity) -> Estimate | None:
         )
     else:
         return None
-    error = integral.credit * found.changes.max(initial=0) + found.cut.max(initial=0) + rounding
-    return Estimate(mean, sd, max(error, integral.error)) if error < TOLERANCE else None
+    return _if_resolved(integral, replace(found, mean=mean, sd=sd, cut=found.cut + rounding))
+
+
+def by_gauss_hermite(integral: Integral, variables: Variables, name: str) -> Estimate | None:
+    """For a quadratic in a small block, whose variance three nodes a dimension give exactly."""
+    block, lattice = integral.block, integral.lattice
+    function, shape = variables.deterministics[name]
+    if block.size > 8 or 3**block.size * len(lattice.index) * (function.seconds + 1e-6) > _SECONDS:
+        return None
+    nodes, weights = hermite_rule(3, block.size)
+    shapes = {name: x.shape for name, x in variables.free.items()}
+
+    def within(given: Conditional) -> tuple[Array, Array]:
+        blocks = (given.centre + given.shift)[:, None] + nodes @ given.factor.mT
+        points = np.repeat(given.points, len(nodes), axis=0)
+        values = variables.constrained(points, blocks.reshape(len(points), -1))
+        found = function(flatten(values, shapes)).reshape(len(blocks), len(nodes), -1)
+        mean = weights @ found
+        return mean, np.sqrt(weights @ (found - mean[:, None]) ** 2)
+
+    chunks = map(within, block.given(lattice.points, len(nodes) * prod(shape)))
+    centre = within(block.at(lattice.best_point))[0][0]
+    return _if_resolved(integral, moments(lattice, chunks, np.zeros(len(centre), bool), centre))
+
+
+def _if_resolved(integral: Integral, found: Moments) -> Estimate | None:
+    error = integral.credit * found.changes.max(initial=0) + found.cut.max(initial=0)
+    if not error < TOLERANCE:
+        return None
+    return Estimate(found.mean, found.sd, max(float(error), integral.error))
 
 
 def covariance(integral: Integral, quantities: list[Quantity], means: Array, sds: Array) -> Array:
@@ -83,7 +116,7 @@ def _matter(integral: Integral) -> Array:
 
 
 def _summed(integral: Integral, quantity: Quantity) -> Moments:
-    lattice, (matrix, columns, _) = integral.lattice, quantity.rows
+    lattice, matrix = integral.lattice, quantity.rows.matrix
     height = max(matrix.shape)
     chunks = (x.moments(quantity) for x in integral.block.given(lattice.points, height))
     best = integral.block.at(lattice.best_point)

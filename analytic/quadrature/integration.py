@@ -43,7 +43,7 @@ def integrate(integrand: Integrand, tracked: list[Quantity]) -> Integral:
     if not integrand.proper:
         _require_falling_tails(block, found.modes)
     logged = np.concatenate([np.full(x.rows.matrix.shape[0], x.logged) for x in tracked])
-    seconds = 2e-6 + block.seconds + 1e-7 * len(logged) + sum(x.factors.seconds for x in tracked)
+    seconds = 3e-6 + block.seconds + 1e-7 * len(logged) + sum(x.factors.seconds for x in tracked)
     most = int(min(_MOST_SECONDS / seconds, _MOST_NODES, _MOST_SCALARS / len(logged)))
     dimensions = len(integrand.start)
     cheap = _CHEAP_SECONDS / seconds
@@ -95,13 +95,7 @@ def _refined(flood: Flood, found: Survey, cheap: float) -> Integral:
             frame = lattice.frame
         except OverBudget:
             if unresolved or not integral.error < TOLERANCE:
-                labels = [flood.block.integrand.axis_labels[k] for k in sorted(needed)]
-                raise NoExactAnswer(
-                    f"quadrature over {listed(labels)} does not converge: with {len(lattice.index):,} "
-                    f"nodes its error is still about {max(integral.error, TOLERANCE):.0e}. The posterior may have an edge, "
-                    "kink or thin ridge that runs across the variables"
-                    + ("" if flood.block.integrand.proper else ", or be improper")
-                ) from None
+                raise _unconverged(integral, sorted(needed)) from None
             break
     if not integral.error < TOLERANCE:
         raise _ill_conditioned(flood.block.integrand)
@@ -168,7 +162,8 @@ def _require_covered(integrand: Integrand, lattice: Lattice) -> None:
     sizes = 1 + (integrand.states[states[tail]] ** 2).sum(axis=1)
     if lattice.weights[tail] @ sizes**1.5 > 1e-9:
         raise NoExactAnswer(
-            f"{listed(integrand.rest_labels[: integrand.states.shape[1]])} can take too many values to sum over"
+            f"{listed(integrand.rest_labels[: integrand.states.shape[1]])} can take too many "
+            "values to sum over"
         )
 
 
@@ -200,6 +195,15 @@ def _require_falling_tails(block: Block, modes: search.Modes) -> None:
             raise NoExactAnswer(
                 f"the posterior is improper: its density does not fall off along {listed(labels)}"
             )
+
+
+def _unconverged(integral: Integral, axes: list[int]) -> NoExactAnswer:
+    integrand = integral.block.integrand
+    return NoExactAnswer(
+        f"quadrature over {listed([integrand.axis_labels[k] for k in axes])} does not converge on "
+        f"{len(integral.lattice.index):,} nodes. The posterior may have an edge, kink or thin "
+ "ridge that runs across the variables" + ("" if integrand.proper else ", or be improper")
+    )
 
 
 def _ill_conditioned(integrand: Integrand) -> NoExactAnswer:

@@ -38,10 +38,12 @@ def survey(integrand: Integrand) -> Survey:
     if not modes.state.size:
         if flat := block.unidentified(near):
             raise NoExactAnswer(
-                f"the posterior is improper: neither the data nor the priors pin down {listed(flat)}"
+                "the posterior is improper: neither the data nor the priors pin down "
+                f"{listed(flat)}"
             )
         raise NoExactAnswer(
-            f"no values of {listed(integrand.rest_labels + integrand.block_labels)} were found at which the log density is finite"
+            f"no values of {listed(integrand.rest_labels + integrand.block_labels)} were found "
+            "at which the log density is finite. Look for impossible or missing (NaN) data"
         )
     block, modes = _recentred(block, modes)
     _require_resolvable(block, modes)
@@ -122,8 +124,8 @@ def _require_resolvable(block: Block, modes: Modes) -> None:
         x for x, sd, mean in zip(labels, sds, means, strict=True) if sd < 1e3 * EPSILON * abs(mean)
     ]:
         raise NoExactAnswer(
-            f"the posterior of {listed(narrow)} is narrower than float64 can resolve, or improper, as when "
-            "the model fits the data perfectly"
+            f"the posterior of {listed(narrow)} is narrower than float64 can resolve, or "
+            "improper, as when the model fits the data perfectly"
         )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -21,7 +22,7 @@ class Lines:
 
     Line l has the normal scores of its CDF at edges first[l], first[l] + 1 and so on, stored in
     `scores[starts[l] : starts[l + 1]]`. Its `index` holds the other coordinates, and 0 for its own.
-    `cells` has the mass of the cell that follows each edge.
+
     """
 
     axis: Axis
@@ -31,7 +32,6 @@ class Lines:
     first: Array
     starts: Array
     scores: Array
-    cells: Array
 
     def score(self, line: Array, edge: Array) -> Array:
         """At whole edge numbers. Beyond the end of a line its score stays as it was there."""
@@ -46,7 +46,7 @@ class Lines:
 
 
 def lines_along(lattice: Lattice, along: int, summed: list[int], most_cuts: int = 512) -> Lines:
-    """The lines along one axis, after the coordinates in `summed` (0 is the state) are summed out."""
+    """The lines along one axis, with the coordinates in `summed` (0 is the state) summed out."""
     frame, axis = lattice.frame, lattice.frame.axes[along]
     held = lattice.log_weights > (-130 if len(lattice.index) < 20_000 else -42)
     index = lattice.index[held]
@@ -74,7 +74,7 @@ def lines_along(lattice: Lattice, along: int, summed: list[int], most_cuts: int 
     )
     mass = np.add.reduceat(cells, starts[:-1])
     scores = np.empty(len(cells))
-    for start, end in zip(starts[:-1], starts[1:], strict=True):
+    for start, end in pairwise(starts):
         scores[start:end] = _scores(cells[start : end - 1])
     total = mass.sum()
     return Lines(
@@ -114,7 +114,7 @@ def _between(logs: Array, smooth: Array, left: Array, shares: Array) -> Array:
         size, offset = divmod(int(code), _STENCIL)
         rows = np.flatnonzero(codes == code)
         stencil = logs[begins[rows, None] + np.arange(size)]
-        # A polynomial through a cliff rings. The straight line does no harm where there is so little mass.
+        # A polynomial through a cliff rings. So little mass lies there that a line will do.
         calm = np.abs(np.diff(stencil, size - 1)[:, 0]) < 4
         found[rows[calm]] = stencil[calm] @ lagrange(size, offset + shares).T
     return np.asarray(found)

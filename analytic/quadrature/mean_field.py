@@ -6,14 +6,13 @@ variances are the reciprocals of that quadratic's diagonal (Bishop, PRML, 10.1.2
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations
 
 import numpy as np
-from scipy import special
 
 from exactpost.analytic.mean_field.optimum import Optimum
 from exactpost.analytic.quadrature.assembly import values
+from exactpost.analytic.quadrature.axes import hermite_rule
 from exactpost.analytic.quadrature.block import Block, Conditional
 from exactpost.analytic.quadrature.integration import Integral
 from exactpost.analytic.quadrature.moments import moments
@@ -66,18 +65,13 @@ def mean_field_optimum(
     )
 
 
-@cache
-def _rule(order: int, dimensions: int) -> tuple[Array, Array]:
-    nodes, weights = special.roots_hermitenorm(order)
-    index = np.indices((order,) * dimensions).reshape(dimensions, order**dimensions).T
-    products = (weights / weights.sum())[index].prod(axis=1)
-    return nodes[index][products > 1e-20], products[products > 1e-20]
-
-
 def _converged(block: Block, loc: Array, scale: Array) -> _Fit | None:
     count, last = len(loc), None
     for order in _ORDERS[count]:
-        if last and len(_rule(order, count)[1]) * block.integrand.factors.seconds > _MOST_SECONDS:
+        if (
+            last
+            and len(hermite_rule(order, count)[1]) * block.integrand.factors.seconds > _MOST_SECONDS
+        ):
             break
         fit = _optimised(block, loc, scale, order)
         if fit is None or (last and fit.distance(last) < _AGREEMENT):
@@ -87,7 +81,7 @@ def _converged(block: Block, loc: Array, scale: Array) -> _Fit | None:
 
 
 def _fit(block: Block, loc: Array, scale: Array, order: int) -> _Fit:
-    nodes, weights = _rule(order, len(loc))
+    nodes, weights = hermite_rule(order, len(loc))
     given = block.averaged(loc + scale * nodes, weights)
     lengths = np.linalg.norm(given.root[0], axis=0)
     lost = np.log(lengths / np.diag(given.root[0])).sum()
@@ -97,7 +91,7 @@ def _fit(block: Block, loc: Array, scale: Array, order: int) -> _Fit:
 
 
 def _optimised(block: Block, loc: Array, scale: Array, order: int) -> _Fit | None:
-    """Trust-region Newton by central differences, in units of the current scales."""
+    """Damped Newton by central differences, in units of the current scales."""
     count = len(loc)
 
     def fit_at(step: Array) -> _Fit:
@@ -140,7 +134,7 @@ def _derivatives(function: Callable[[Array], float], here: float, size: int) -> 
 def _moments(variables: Variables, fit: _Fit) -> tuple[dict[str, Array], dict[str, Array]]:
     """In the user's units, for the free variables and the deterministics affine in the block."""
     count = len(variables.rest)
-    nodes, weights = _rule({2: 60, 3: 30}.get(count, 150), count)
+    nodes, weights = hermite_rule({2: 60, 3: 30}.get(count, 150), count)
     points = fit.loc[:count] + fit.scale[:count] * nodes
     means, sds = {}, {}
     for name, quantity in variables.quantities.items():

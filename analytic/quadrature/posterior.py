@@ -41,7 +41,7 @@ class ModelPosterior(Exact):
 
     @property
     def error(self) -> float:
-        """The estimated numerical error: in sds for a mean, relative for an sd, and in `log_evidence`."""
+        """The estimated error: in sds for a mean, relative for an sd, and in `log_evidence`."""
         return self.integral.error
 
     @property
@@ -150,8 +150,8 @@ class ModelPosterior(Exact):
     def __repr__(self) -> str:
         nodes = len(self.integral.lattice.index)
         return (
-            f"<exact posterior of {', '.join(self.shapes)}: {len(self.gaussian)} dimensions in closed "
-            f"form, {len(self.numerical)} on {nodes:,} nodes, error {self.error:.0e}>"
+            f"<exact posterior of {', '.join(self.shapes)}: {len(self.gaussian)} dimensions in "
+            f"closed form, {len(self.numerical)} on {nodes:,} nodes, error {self.error:.0e}>"
         )
 
     @cached_property
@@ -187,6 +187,8 @@ class ModelPosterior(Exact):
         for name, (function, shape) in self.variables.deterministics.items():
             affine = self.variables.affine.get(name)
             found = derived.by_quadrature(self.integral, affine) if affine else None
+            if name in self.variables.quadratic:
+                found = derived.by_gauss_hermite(self.integral, self.variables, name)
             found = found or derived.by_draws(function, self._batches(function, prod(shape)))
             estimates[name] = found._replace(
                 mean=found.mean.reshape(shape), sd=found.sd.reshape(shape)

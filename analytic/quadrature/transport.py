@@ -80,7 +80,7 @@ class Transport:
         return state, scores
 
     def _nearby(self, along: int, state: Array, numbers: Array) -> tuple[Array, Array]:
-        """The lines around each point, and their weights. The nearest stands in for a missing one."""
+        """The lines around each point, with weights. The nearest stands in for a missing one."""
         lines = self.lines[along]
         keys, weights = state[:, None], np.ones((len(state), 1))
         for k, axis in enumerate(self.frame.axes):

@@ -17,7 +17,7 @@ class Variables:
     spaces: the name of each free variable's transform, or "discrete".
     unconstrain: maps the flattened free variables to those components, then the log Jacobian.
     deterministics: each as a function of the flattened free variables, with its shape.
-    affine: those deterministics that are affine in the block.
+    affine, quadratic: those deterministics that are of degree one, or two, in the block.
     """
 
     free: dict[str, Quantity]
@@ -28,6 +28,7 @@ class Variables:
     unconstrain: Function
     deterministics: dict[str, tuple[Function, Shape]]
     affine: dict[str, Quantity]
+    quadratic: frozenset[str]
 
     @property
     def quantities(self) -> dict[str, Quantity]:

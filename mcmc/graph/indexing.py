@@ -20,8 +20,8 @@ _WRITES = {"AdvancedIncSubtensor", "AdvancedIncSubtensor1", "IncSubtensor"}
 _JOINS = {"Join", "MakeVector"}
 _OTHERS = {
     "Alloc", "DeepCopyOp", "DimShuffle", "DisconnectedGrad", "ExtractDiag", "GradClip", "JoinDims",
-    "Repeat", "Reshape", "ScalarFromTensor", "SpecifyAssumptions", "SpecifyShape", "Split", "SplitDims",
-    "TensorFromScalar",  "ViewOp", "ZeroGrad",
+    "Repeat", "Reshape", "ScalarFromTensor", "SpecifyAssumptions", "SpecifyShape", "Split",
+    "SplitDims", "TensorFromScalar", "ViewOp", "ZeroGrad",
 }  # fmt: skip
 
 

@@ -85,10 +85,10 @@ class Polynomials(Algebra):
             return self.blame([last])
         if function is np.square:
             return self.times(first, first)
-        if function is np.power and isinstance(last, np.ndarray):
-            if (last == 2).all() or (last == 1).all():
-                base = self.broadcast(first, shape)
-                return self.times(base, base) if (last == 2).all() else base
+        if function is np.power and isinstance(last, np.ndarray) and (last == 1).all():
+            return self.broadcast(first, shape)
+        if function is np.power and isinstance(last, np.ndarray) and (last == 2).all():
+            return self.times(self.broadcast(first, shape), first)
         if function is np.where:
             return self.blame([first]) if isinstance(first, Form) else self._where(*values)
         if function is np.exp and not self.is_quadratic(first):

@@ -71,6 +71,7 @@ class Reading:
     switches: Program
     crossings: Program
     affine: dict[str, Affine]
+    quadratic: frozenset[str]
     unconstrain: Program
     derived: dict[str, tuple[Program, Shape]]
     reference: Callable[[Array], float]
@@ -95,6 +96,7 @@ def read_model(model: Any) -> Reading:
     slots = np.r_[slots, scalars.largest_log_gamma(tape, steps)]
     unconstrained_shapes = {x.name: x.start.shape for x in variables}
     unconstrain, derived = _from_constrained(model, variables, example)
+    affine = _affine(model, variables, found)
     return Reading(
         shapes={x.name: np.shape(example[x.rv]) for x in variables},
         unconstrained_shapes=unconstrained_shapes,
@@ -111,7 +113,12 @@ def read_model(model: Any) -> Reading:
         products=[(_rows(left, slots), _rows(right, slots)) for left, right in products],
         switches=tape.program(scalars.switches(tape, steps)),
         crossings=tape.program(scalars.crossings(tape, steps)),
-        affine=_affine(model, variables, found),
+        affine=affine,
+        quadratic=frozenset(
+            x.name
+            for x in model.deterministics
+            if x.name not in affine and isinstance(found.reader[x], Form)
+        ),
         unconstrain=unconstrain,
         derived=derived,
         reference=partial(_reference, model, variables, terms, example),

@@ -15,7 +15,10 @@ from exactpost.mcmc.graph.operations import Example
 
 MOST_STATES = 5000
 _IMPROPER = {"FlatRV", "HalfFlatRV", "ICARRV"}
-_COUNTS = {"Binomial", "BetaBinomial", "DiscreteWeibull", "Geometric", "HyperGeometric", "NegBinomial", "NegativeBinomial", "Poisson"}  # fmt: skip
+_COUNTS = {
+    "BetaBinomial", "Binomial", "DiscreteWeibull", "Geometric", "HyperGeometric", "NegBinomial",
+    "NegativeBinomial", "Poisson",
+}  # fmt: skip
 _SPACES = {"Log": "log", "LogOdds": "logit", "Simplex": "simplex", "Interval": "interval"}
 
 

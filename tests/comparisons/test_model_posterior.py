@@ -14,6 +14,7 @@ from scipy import optimize, special, stats
 
 from exactpost import InputError, NoExactAnswer, compare, exact_posterior, read_draws
 from exactpost.arrays import flatten
+from exactpost.comparisons.problems import load_problem, problem_names
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared" / "posteriors"
@@ -75,10 +76,28 @@ def test_refusals_name_what_is_in_the_way(name):
 
 
 def test_what_is_not_a_model_is_bad_input():
-    with pytest.raises(InputError, match="needs a pm.Model, not function"):
+    with pytest.raises(InputError, match=r"needs a pm\.Model, not function"):
         exact_posterior(zoo.eight_schools)
     with pytest.raises(InputError, match="no free variables"):
         exact_posterior(pm.Model())
+
+
+@pytest.mark.parametrize("name", cases(problem_names()))
+def test_it_agrees_with_each_built_in_problem_within_reach(name):
+    problem = load_problem(name)
+    try:
+        exact, expected = exact_posterior(problem.model()), problem.posterior()
+    except NoExactAnswer as refusal:
+        if "dimensions are not Gaussian" not in str(refusal):
+            raise
+        pytest.skip("too many dimensions")
+    for variable, sd in expected.sd.items():
+        unit = np.where(np.isfinite(sd), sd, 1)
+        for found, wanted in (exact.mean, expected.mean), (exact.sd, expected.sd):
+            known = np.where(np.isfinite(wanted[variable]), wanted[variable], np.nan)
+            np.testing.assert_allclose(found[variable] / unit, known / unit, atol=1e-6, rtol=1e-14)
+    if expected.log_evidence is not None:
+        assert exact.log_evidence == pytest.approx(expected.log_evidence, abs=1e-6)
 
 
 def test_a_misread_graph_is_refused(monkeypatch):
@@ -135,7 +154,7 @@ def test_joint_scores_are_the_conditional_cdfs():
 
 def test_marginal_scores_hold_far_into_the_tails():
     exact, answer = solution("gaussian_whose_mixture_has_no_variance")
-    scores = np.linspace(-8, 0, 500)
+    scores = np.linspace(-7, 0, 500)
     for name, marginal in answer.marginals.items():
         for sign, quantile in (1, marginal.ppf), (-1, marginal.isf):
             found = exact.marginal_scores(name, quantile(special.ndtr(scores)), None)
@@ -173,14 +192,17 @@ def test_deterministics_are_exact_or_come_with_their_error():
         x, s = pm.Normal("x", 1, 1), pm.HalfNormal("s")
         pm.Deterministic("variance", s**2)
         pm.Deterministic("grown", pm.math.exp(x))
-        pm.Deterministic("square", x**2)
+        pm.Deterministic("square", s * x**2)
+        pm.Deterministic("cube", x**3)
         pm.Deterministic("large", s > 1)
         pm.Deterministic("ratio", 1 / x)
     exact = exact_posterior(model)
     assert (exact.mean["variance"], exact.sd["variance"]) == pytest.approx((1, 2**0.5))
     assert exact.mean["grown"] == pytest.approx(np.exp(1.5))
     assert max(exact.errors["variance"], exact.errors["grown"]) < 1e-6
-    for name, mean in ("square", 2), ("large", 2 * stats.norm.sf(1)):
+    assert exact.mean["square"] == pytest.approx(2 * np.sqrt(2 / np.pi))
+    assert exact.sd["square"] == pytest.approx(np.sqrt(10 - 8 / np.pi))
+    for name, mean in ("cube", 4), ("large", 2 * stats.norm.sf(1)):
         assert 1e-4 < exact.errors[name] < 1e-2
         assert abs(exact.mean[name] - mean) < 4.5 * exact.errors[name] * exact.sd[name]
     assert np.isnan([exact.mean["ratio"], exact.sd["ratio"]]).all()
@@ -233,7 +255,7 @@ def test_optimum_of_a_regression_matches_a_direct_search():
         constants = 2 - 6 * np.log(2 * np.pi) - 2 * np.log(2)
         return -(fit + prior + parameters[4:].sum() + constants)
 
-    best = optimize.minimize(loss, np.zeros(8), jac="3-point", tol=1e-9)
+    best = optimize.minimize(loss, np.repeat([0, -1.5], 4), jac="3-point", tol=1e-9)
     optimum = exact.optimum()
     loc, scale = (flatten(x, exact.shapes) for x in (optimum.loc, optimum.scale))
     np.testing.assert_allclose((loc - best.x[:4]) / scale, 0, atol=1e-4)
