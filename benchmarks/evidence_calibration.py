@@ -3,9 +3,12 @@
 The samplers are those of the tests, whose faults are known. With `--nuts`, real NUTS runs instead.
 """
 
+import json
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +19,24 @@ from known_calibrations import Sampler, judged, summaries
 from exactpost.comparisons.calibration.calibrating import calibrate
 
 LOOSE_ALPHA = 0.05  # at which a few hundred repeats can show an excess
-SIZES = (5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000, 1500, 2000, 3000, 5000)
-POOL, TRIALS, POWER = 10_000, 30, 0.9
+HEADER = "| sampler | simulations | repeats | fails, ranks | fails, exact |\n|---|--:|--:|--:|--:|"
+SIZES = (5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000, 1500, 2000, 3000)
+POOL, TRIALS, POWER = 6000, 20, 0.9
 
 
-def false_alarms() -> Iterator[str]:
-    yield f"| right sampler | simulations | repeats | fails at alpha {LOOSE_ALPHA}: ranks | exact |"
-    yield "|---|--:|--:|--:|--:|"
-    cases = {
-        "independent draws": (Sampler(), 100, 500),
-        "autocorrelation 0.5, and 30% of draws repeated": (Sampler(rho=0.5, stay=0.3), 100, 500),
-    }
-    for seed, (name, (sampler, simulations, repeats)) in enumerate(cases.items()):
-        rng, alarms = np.random.default_rng(seed), np.zeros(2, int)
-        for _ in range(repeats):
-            fits = list(summaries(sampler, simulations, rng))
-            alarms += [judged(fits, LOOSE_ALPHA, way).verdict == "fail" for way in (False, True)]
-        yield f"| {name} | {simulations} | {repeats} | {alarms[0]} | {alarms[1]} |"
+def false_alarms(name: str, runs: Iterable[Sequence[Any]]) -> str:
+    """A table's row, from repeated calibrations of a right sampler."""
+    alarms, repeats = np.zeros(2, int), 0
+    for fits in runs:
+        alarms += [judged(fits, LOOSE_ALPHA, exact).verdict == "fail" for exact in (False, True)]
+        repeats += 1
+    return f"| {name} | {len(fits):,} | {repeats} | {alarms[0]} | {alarms[1]} |"
+
+
+def exact_sampler() -> Iterator[str]:
+    rng = np.random.default_rng(0)
+    yield HEADER
+    yield false_alarms("exact", (list(summaries(Sampler(), 100, rng)) for _ in range(500)))
 
 
 def simulations_needed() -> Iterator[str]:
@@ -65,14 +69,18 @@ def _fewest(pool: np.ndarray, verdict: str, exact: bool, rng: np.random.Generato
 
 
 def real_nuts() -> Iterator[str]:
-    for exact in (True, False):
-        result = calibrate("gaussian-mean", simulations=20_000, draws=200, tune=200, exact=exact)
-        least = min(check.p_value for check in result.checks)
-        yield f"{result.verdict} (least p {least:.2g}). {result.reason}"
+    """One long run, cut into separate calibrations."""
+    with tempfile.TemporaryDirectory() as folder:
+        calibrate("gaussian-mean", simulations=20_000, draws=200, tune=200, checkpoints=folder)
+        files = sorted(Path(folder).glob("*.json"))
+        fits = [fit for file in files for fit in json.loads(file.read_bytes())["value"]]
+    yield HEADER
+    for size in (200, 2000, 20_000):
+        yield false_alarms("nuts", (fits[at : at + size] for at in range(0, len(fits), size)))
 
 
 if __name__ == "__main__":
-    for part in [real_nuts] if "--nuts" in sys.argv else [false_alarms, simulations_needed]:
+    for part in [real_nuts] if "--nuts" in sys.argv else [exact_sampler, simulations_needed]:
         for line in part():
             print(line, flush=True)
         print()

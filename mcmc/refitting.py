@@ -14,6 +14,8 @@ from pymc.logprob.basic import conditional_logp
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.basic import equal_computations
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from exactpost.arrays import Array, Shape, Values
 from exactpost.errors import InputError
@@ -163,7 +165,8 @@ class _Precompiled(Engine):
         if model.discrete_value_vars:
             return super().run(model, request)
         compiled = _compiled(model, request.names)
-        data = {holder.name: holder.get_value() for holder in compiled.shared_var_keys}
+        holders = [*compiled.logp_func.get_shared(), *compiled.expand_func.get_shared()]
+        data = {holder.name: holder.get_value() for holder in holders}
         options = {"target_accept": nuts.TARGET_ACCEPT} if self.name == "nuts" else {}
         output = nuts.sample(compiled.with_data(**data), request, request.names, **options)
         draws = {
@@ -177,14 +180,14 @@ class _Precompiled(Engine):
 def _compiled(model: pm.Model, names: tuple[str, ...]) -> Any:
     import nutpie
 
-    with uncompiled():  # for the starts and shapes; nutpie names its own mode for the density
-        compiled = nutpie.compile_pymc_model(model, var_names=names)
     taken: set[str] = set()
-    for number, holder in enumerate(compiled.shared_var_keys):
-        if holder.name is None or holder.name in taken:  # nutpie finds its data by name
-            holder.name = f"{holder.name}_{number}"
-        taken.add(holder.name)
-    return compiled
+    for number, holder in enumerate(graph_inputs(_whole_graph(model))):
+        if isinstance(holder, TensorSharedVariable):
+            if holder.name is None or holder.name in taken:  # nutpie finds its data by name
+                holder.name = f"{holder.name}_{number}"
+            taken.add(holder.name)
+    with uncompiled():  # for the starts and shapes; nutpie names its own mode for the density
+        return nutpie.compile_pymc_model(model, var_names=names)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from scipy import stats
 
@@ -156,7 +157,9 @@ def test_the_density_follows_new_data_and_new_shapes():
     [(False, False), (True, False), pytest.param(True, True, marks=pytest.mark.slow)],
 )
 def test_each_form_of_nuts_fits_the_data_last_observed(reused, many):
-    model = built(lambda: pm.Normal("y", pm.Normal("mu", 0, 100, shape=(1, 1)), observed=[[0.0]]))
+    with pm.Model(coords={"row": [0], "column": [0]}) as model:
+        mu = pm.Normal("mu", 0, pytensor.shared(100.0), shape=(1, 1))
+        pm.Normal("y", mu, observed=[[0.0]], dims=("row", "column"))
     observations, engine = Observations(model), for_refitting(ENGINES["nuts"], reused, many)
     for y in (30, -30):
         observations.observe({"y": [[y]]})

@@ -75,6 +75,7 @@ def test_a_users_model_and_engine_pass_and_the_model_is_left_as_it_was():
     assert model["mu"].owner.inputs[0].get_value().bit_generator.state == generator
 
 
+@pytest.mark.slow
 def test_a_users_model_can_be_held_against_its_exact_posterior():
     assert here(normal_mean(), user["right"], 30, exact=True).verdict == "pass"
     assert "mu is" in here(normal_mean(), user["prior"], 8, exact=True).reason
@@ -102,6 +103,7 @@ def test_crashed_fits_are_shown_and_prevent_a_pass():
     assert "ValueError: no luck" in result.notes[0]
 
 
+@pytest.mark.slow
 def test_an_engine_that_always_crashes_gives_no_verdict():
     with pytest.raises(EngineError, match="no luck"):
         calibrate(normal_mean(), user["broken"], workers=1)
