@@ -7,6 +7,7 @@ import numpy as np
 from exactpost.analytic.quadrature.integrand import Integrand, Quantity, Rows
 from exactpost.analytic.quadrature.integration import Integral, integrate
 from exactpost.analytic.quadrature.posterior import ModelPosterior
+from exactpost.analytic.quadrature.triangular import uncoupled_first
 from exactpost.analytic.quadrature.variables import Variables
 from exactpost.errors import NoExactAnswer
 
@@ -32,6 +33,7 @@ def exact_posterior(model: "pm.Model") -> ModelPosterior:
     try:
         with np.errstate(all="ignore"):
             reading = read_model(model)
+            reading = reading.reordered(uncoupled_first(reading.patterns(), len(reading.block)))
             variables = _variables(reading)
             integral = integrate(_integrand(reading), list(variables.free.values()))
             _confirm(reading, integral)

@@ -202,7 +202,7 @@ def _unconverged(integral: Integral, axes: list[int]) -> NoExactAnswer:
     return NoExactAnswer(
         f"quadrature over {listed([integrand.axis_labels[k] for k in axes])} does not converge on "
         f"{len(integral.lattice.index):,} nodes. The posterior may have an edge, kink or thin "
- "ridge that runs across the variables" + ("" if integrand.proper else ", or be improper")
+        "ridge that runs across the variables" + ("" if integrand.proper else ", or be improper")
     )
 
 

@@ -76,17 +76,8 @@ def lines_along(lattice: Lattice, along: int, summed: list[int], most_cuts: int 
     scores = np.empty(len(cells))
     for start, end in pairwise(starts):
         scores[start:end] = _scores(cells[start : end - 1])
-    total = mass.sum()
-    return Lines(
-        axis,
-        cuts,
-        frame.index(line_keys),
-        mass / total,
-        first * cuts,
-        starts,
-        scores,
-        cells / total,
-    )
+    index = frame.index(line_keys)
+    return Lines(axis, cuts, index, mass / mass.sum(), first * cuts, starts, scores)
 
 
 def _scores(cells: Array) -> Array:

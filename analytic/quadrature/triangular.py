@@ -11,6 +11,8 @@ from exactpost.arrays import Array
 
 # Up to this size, a loop over rows for a whole stack beats one LAPACK call for each matrix.
 _SMALL = 16
+# From this size, it pays to look for a diagonal block.
+_STRUCTURED = 200
 
 
 def solve(roots: Array, right: Array, transposed: bool = False) -> Array:
@@ -34,7 +36,12 @@ def invert(roots: Array) -> Array:
     size, found = roots.shape[-1], np.zeros(roots.shape)
     if size > _SMALL:
         for root, inverse in zip(roots, found, strict=True):
-            inverse[:] = lapack.dtrtri(root.T, lower=1)[0].T
+            lead = _diagonal_lead(root)
+            diagonal = np.arange(lead)
+            inverse[diagonal, diagonal] = 1 / root[diagonal, diagonal]
+            inverse[lead:, lead:] = lapack.dtrtri(root[lead:, lead:].T, lower=1)[0].T
+            coupling = root[:lead, lead:] / root[diagonal, diagonal, None]
+            inverse[:lead, lead:] = -coupling @ inverse[lead:, lead:]
         return found
     for row in reversed(range(size)):
         known = np.einsum("bi,bij->bj", roots[:, row, row + 1 :], found[:, row + 1 :])
@@ -51,11 +58,48 @@ def cholesky(matrices: Array) -> Array:
             left = matrices[:, row, row:] - known
             roots[:, row, row:] = left / np.sqrt(left[:, :1])
         return roots
-    roots = np.empty(matrices.shape)
+    roots = np.zeros(matrices.shape)
     for matrix, root in zip(matrices, roots, strict=True):
-        lower, failed = lapack.dpotrf(matrix.T, lower=1)
-        root[:] = np.nan if failed else lower.T
+        lead = _diagonal_lead(matrix)
+        diagonal = np.arange(lead)
+        root[diagonal, diagonal] = np.sqrt(matrix[diagonal, diagonal])
+        root[:lead, lead:] = coupling = matrix[:lead, lead:] / root[diagonal, diagonal, None]
+        left = matrix[lead:, lead:] - coupling.T @ coupling if lead else matrix
+        lower, failed = lapack.dpotrf(left.T, lower=1)
+        root[lead:, lead:] = np.nan if failed else lower.T
     return roots
+
+
+def _diagonal_lead(matrix: Array) -> int:
+    """The size of a leading diagonal block, short of the whole, if one is worth exploiting."""
+    size = len(matrix)
+    if size < _STRUCTURED or matrix[0, 1]:
+        return 0
+    nonzero = matrix != 0
+    # A column is in the block while its first nonzero entry is on the diagonal.
+    coupled = nonzero.argmax(axis=0)[:-1] != np.arange(size - 1)
+    return int(np.r_[coupled, True].argmax())
+
+
+def uncoupled_first(patterns: list[Any], size: int) -> Array:
+    """An order of the columns that starts with many of which no two share a row of any pattern.
+
+    The effects of a grouping factor are such columns, and eliminating them first costs little.
+    """
+    if (
+        size < _STRUCTURED
+        or not patterns
+        or sum(x.nnz for x in patterns) > 20 * sum(x.shape[0] for x in patterns)
+    ):
+        return np.arange(size)
+    pattern = sparse.vstack(patterns, format="csr")
+    links = sparse.csr_array(pattern.T @ pattern)
+    taken, blocked = np.zeros(size, bool), np.zeros(size, bool)
+    for column in np.argsort(np.diff(links.indptr), kind="stable"):
+        if not blocked[column]:
+            taken[column] = True
+            blocked[links.indices[links.indptr[column] : links.indptr[column + 1]]] = True
+    return np.argsort(~taken, kind="stable")
 
 
 def compressed(matrix: Any) -> Any:

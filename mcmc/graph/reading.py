@@ -1,7 +1,7 @@
 """A PyMC model as plain arrays and NumPy programs, with no compilation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -77,6 +77,27 @@ class Reading:
     reference: Callable[[Array], float]
     improper_prior: bool
     has_potentials: bool
+
+    def patterns(self) -> list[Any]:
+        """For each of the squares, a sparse matrix of where the block's components appear."""
+        size = len(self.block)
+        return [(abs(x.matrix) @ selection(x.columns, size + 1))[:, :size] for x in self.squares]
+
+    def reordered(self, order: Array) -> "Reading":
+        """The same, with the block's components in another order."""
+        ranks = np.r_[np.argsort(order), len(order)]
+
+        def moved(rows: Rows) -> Rows:
+            return rows._replace(columns=ranks[rows.columns])
+
+        return replace(
+            self,
+            block=self.block[order],
+            linear=moved(self.linear),
+            squares=[moved(x) for x in self.squares],
+            products=[(moved(left), moved(right)) for left, right in self.products],
+            affine={name: x._replace(rows=moved(x.rows)) for name, x in self.affine.items()},
+        )
 
 
 def read_model(model: Any) -> Reading:

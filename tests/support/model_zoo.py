@@ -181,6 +181,23 @@ def non_centred():
 
 
 @solved
+def crossed_factors_with_many_levels():
+    rng = np.random.default_rng(5)
+    rows, columns, y = rng.integers(220, size=300), rng.integers(7, size=300), rng.normal(size=300)
+    m, b = pm.Normal("m"), pm.Normal("b", shape=7)
+    a = pm.Normal("a", 0, pm.Uniform("t", 0.2, 0.6), shape=220)
+    pm.Normal("y", m + b[columns] + a[rows], 1, observed=y)
+    design = np.column_stack([np.ones(300), np.eye(7)[columns], np.eye(220)[rows]])
+    maps = {"m": 0, "b": slice(1, 8), "a": slice(8, 228)}
+
+    def given(t):
+        prior = np.diag(np.repeat([1, t**2], [8, 220]))
+        return -np.log(0.4), gaussian(prior, design, np.eye(300), y, **maps)
+
+    return mixed(given, t=rule(0.2, 0.6))
+
+
+@solved
 def eight_schools():
     theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
     pm.Normal("y", theta, ERRORS, observed=EFFECTS)
