@@ -163,7 +163,8 @@ class Block:
 
     def averaged(self, points: Array, weights: Array) -> Conditional:
         """The block under a weighted mean of the log density over these points."""
-        stack, linear, crossed = np.zeros((0, self.size + 1)), 0.0, 0.0
+        stack, linear = np.zeros((0, self.size + 1)), np.zeros(self.size + 1)
+        crossed = np.zeros((self.size + 1, self.size + 1))
         for at in self._chunks(len(points), 0):
             factors, share = self.integrand.factors(points[at]), weights[at]
             linear = linear + share @ self._linear(factors)[:, 0]
@@ -232,7 +233,7 @@ class Block:
         if crossed or self.quick:
             gram = self._gram(factors, exactly=False)
             solved = _by_cholesky(gram, linear)
-            doubtful = np.flatnonzero(~(solved[1] < 1e-6) & np.isfinite(linear[:, -1]))
+            doubtful = np.flatnonzero(~(solved[1] < _TRUSTED / 10) & np.isfinite(linear[:, -1]))
             for k in doubtful if crossed else []:
                 self._require_bounded(gram[k, :-1, :-1], points[k])
             for k in [] if crossed else doubtful:

@@ -108,13 +108,13 @@ def _curves(
     nodes[:, along] = lines.axis.place(distinct / lines.cuts)[inverse]
     found = function(lattice.frame.points(index[line, 0], nodes))
     values, scores, lost = [], [], 0.0
-    for start, end in pairwise(lines.starts):
+    for mass, (start, end) in zip(lines.mass, pairwise(lines.starts), strict=True):
         value, score = found[start:end], lines.scores[start:end]
         if value[-1] < value[0]:
             value, score = value[::-1], -score[::-1]
         rising = np.maximum.accumulate(np.nan_to_num(value, nan=-np.inf))
         wrong = ~(rising - value <= 1e-12 * np.abs(rising))
-        lost += np.diff(special.ndtr(score))[wrong[1:]].sum() * lines.mass[len(values)]
+        lost += np.diff(special.ndtr(score))[wrong[1:]].sum() * mass
         values.append(rising)
         scores.append(score)
     if lost > 1e-9:

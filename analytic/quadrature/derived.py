@@ -88,7 +88,7 @@ def covariance(integral: Integral, quantities: list[Quantity], means: Array, sds
     lattice, held = integral.lattice, _matter(integral)
     logged = np.concatenate([np.full(x.rows.matrix.shape[0], x.logged) for x in quantities])
     weights, total = lattice.weights[held], np.zeros((len(logged), len(logged)))
-    rows = len(logged) * (1 + logged.any() * len(logged) // (1 + integral.block.size))
+    rows = len(logged) * (1 + int(logged.any()) * len(logged) // (1 + integral.block.size))
     for at, given in integral.block.in_chunks(lattice.points[held], rows):
         share = np.sqrt(weights[at])[:, None]
         mean, roots = given.joint_spread(quantities)

@@ -91,9 +91,8 @@ def seeds(frame: Frame, modes: Modes) -> Array:
 
 
 def _best_point(integrand: Integrand, modes: Modes) -> Array:
-    if not modes.state.size:
-        return np.r_[integrand.states[0], integrand.start]
-    return np.r_[integrand.states[modes.state[0]], modes.place[0]]
+    state, place = (modes.state[0], modes.place[0]) if modes.state.size else (0, integrand.start)
+    return np.concatenate([integrand.states[state], place])
 
 
 def _recentred(block: Block, modes: Modes) -> tuple[Block, Modes]:
@@ -132,12 +131,13 @@ def _require_resolvable(block: Block, modes: Modes) -> None:
 def _weighty(modes: Modes) -> Modes:
     """Those that could show in a variance."""
     distance = np.abs((modes.place - modes.place[0]) / modes.sd[0]).sum(axis=1)
-    return modes[modes.log_mass + 2 * np.log1p(distance) > modes.log_mass[0] - 25]
+    weighty: Array = modes.log_mass + 2 * np.log1p(distance) > modes.log_mass[0] - 25
+    return modes[weighty]
 
 
 def _beside(breaks: Array) -> Array:
     gap = 1e-9 * (1 + np.abs(breaks))
-    return np.r_[breaks - gap, breaks + gap, (breaks[1:] + breaks[:-1]) / 2]
+    return np.concatenate([breaks - gap, breaks + gap, (breaks[1:] + breaks[:-1]) / 2])
 
 
 def _relevant(block: Block, modes: Modes, axis: int, breaks: Array) -> Array:
@@ -147,7 +147,7 @@ def _relevant(block: Block, modes: Modes, axis: int, breaks: Array) -> Array:
     """
     breaks = breaks[np.abs(breaks) < 0.99 * block.integrand.limits[axis]]
     if not breaks.size:
-        return breaks
+        return np.zeros(0)
     gaps = np.diff(np.r_[-np.inf, breaks, np.inf])
     gaps[gaps < 1e-9 * modes.sd[0, axis]] = np.inf
     step = np.minimum(np.minimum(gaps[1:], gaps[:-1]) / 5, 0.01 * min(modes.sd[0, axis], 1e3))

@@ -64,7 +64,8 @@ class Transport:
     def _state_scores(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """States list every combination in order, so their masses form a table."""
         levels = [np.unique(column) for column in self.frame.states.T]
-        table, scores = self.masses.reshape(1, -1), np.empty(values.shape)
+        table: Array = self.masses.reshape(1, -1)
+        scores = np.empty(values.shape)
         state = np.zeros(len(values), int)
         for k, known in enumerate(levels):
             table = table.reshape(len(table), len(known), -1)

@@ -93,7 +93,8 @@ class Algebra:
         return _tidy(matrix, *_features(forms), matrix.shape[:1])
 
     def add(self, forms: Sequence[Form], shape: Shape) -> Form:
-        matrix = sparse.hstack([self.broadcast(form, shape).matrix for form in forms], format="csr")
+        forms = [self.broadcast(form, shape) for form in forms]
+        matrix = sparse.hstack([form.matrix for form in forms], format="csr")
         return _tidy(matrix, *_features(forms), shape)
 
     def scale(self, form: Form, factor: Operand, times: Function = np.multiply) -> Form:

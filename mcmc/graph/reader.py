@@ -148,9 +148,9 @@ class Reader:
     def _fold(self, function: Function, value: Any, index: Array) -> Value | None:
         terms = index.shape[-1]
         if function is np.add and (isinstance(value, Form) or not 0 < terms <= _SHORT):
-            if isinstance(value, Field) and self.algebra.tape.origin(value)[0] is np.exp and terms:
-                logs = self.algebra.tape.origin(value)[1][0]
-                return self.algebra.elementwise(np.exp, [self._fold(np.logaddexp, logs, index)])
+            made_by, logs = self.algebra.tape.origin(value)
+            if made_by is np.exp and terms:
+                return self.algebra.elementwise(np.exp, [self._fold(np.logaddexp, logs[0], index)])
             return self.algebra.total(value, index)
         if 0 < terms <= _SHORT:
             parts = [self.algebra.gather([value], index[..., k]) for k in range(terms)]

@@ -150,6 +150,7 @@ for _name, _line in {
     "diagonal_and_tile": lambda b: (pt.tile(pt.diag(pt.diag(b)), (12, 1)) * X).sum(1),
     "repeated": lambda b: (pt.repeat(b, 12).reshape((3, 12)).T * X).sum(1),
     "solved_for": lambda b: X @ COV @ pt.linalg.solve(COV, b),
+    "plus_zero": lambda b: np.zeros(1) + X @ b,
     "outer": lambda b: (pt.outer(pt.ones(12), b) * X).sum(-1),
 }.items():
     spelling(_name, _line)
