@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.model.transform.conditioning import remove_value_transforms
+from pymc.logprob.basic import conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph import vectorize_graph
 
 from exactpost.arrays import Array, Values
@@ -16,10 +17,15 @@ from exactpost.mcmc.density import count_observed
 
 def log_density_at(model: pm.Model, values: Values) -> Array:
     """The joint log density at each draw of the free variables, in the user's units."""
-    plain = remove_value_transforms(model)
-    inputs = [plain.rvs_to_values[rv] for rv in plain.free_RVs]
-    batches = [values[rv.name] for rv in plain.free_RVs]
-    return Batched(inputs, [plain.logp()], count_observed(model))(batches)[0]
+    # PyMC's own way to drop transforms copies the model, which it cannot do if it has an initval.
+    inputs = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
+    given = {rv: inputs.get(rv, model.rvs_to_values[rv]) for rv in model.basic_RVs}
+    terms = [
+        *conditional_logp(given).values(),
+        *replace_rvs_by_values(model.potentials, rvs_to_values=given),
+    ]
+    total = Batched(list(inputs.values()), [sum(t.sum() for t in terms)], count_observed(model))
+    return total([values[rv.name] for rv in inputs])[0]
 
 
 def predict(

@@ -20,7 +20,7 @@ def add_likelihood(model: pm.Model, given: Given, data: Values) -> None:
     y, successes = data["y"], given["successes"]
     if is_long(data):
         y, successes = y.sum(), len(y) * successes
-    pm.NegativeBinomial("y", n=successes, p=model["p"], observed=held("y", y, int))
+    pm.NegativeBinomial("y", n=successes, p=model["p"], observed=held("y", y))
 
 
 def new_observation(model: pm.Model, given: Given, inputs: Values) -> Any:

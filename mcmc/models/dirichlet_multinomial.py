@@ -21,7 +21,7 @@ def add_likelihood(model: pm.Model, given: Given, data: Values) -> None:
     y, trials = data["y"], data["trials"].astype(int)
     if is_long(data):
         y, trials = y.sum(0), trials.sum()
-    pm.Multinomial("y", trials, model["p"], observed=held("y", y, int))
+    pm.Multinomial("y", trials, model["p"], observed=held("y", y))
 
 
 def new_observation(model: pm.Model, given: Given, inputs: Values) -> Any:

@@ -20,7 +20,7 @@ def add_likelihood(model: pm.Model, given: Given, data: Values) -> None:
     y, exposure = data["y"], data["exposure"]
     if is_long(data):
         y, exposure = y.sum(), exposure.sum()
-    pm.Poisson("y", model["rate"] * exposure, observed=held("y", y, int))
+    pm.Poisson("y", model["rate"] * exposure, observed=held("y", y))
 
 
 def new_observation(model: pm.Model, given: Given, inputs: Values) -> Any:

@@ -19,9 +19,12 @@ def is_long(data: Values) -> bool:
     return len(data["y"]) > MOST_RAW_ROWS
 
 
-def held(name: str, values: ArrayLike, dtype: type = float) -> Any:
-    """Observed values in a container, so that a compiled model can be given others."""
-    array: Array = np.asarray(values, dtype)
+def held(name: str, values: ArrayLike) -> Any:
+    """Observed values in a container, so that a compiled model can be given others.
+
+    Counts are held as floats too: `pm.Data` would store them in 32 bits, and wrap large ones.
+    """
+    array: Array = np.asarray(values, float)
     return pm.Data(f"{name}_observed", array, shape=array.shape)
 
 

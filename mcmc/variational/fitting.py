@@ -17,7 +17,8 @@ _REPLICATES = 8
 # Standard errors to reach, in sds: a fifth of what the fit is later held to.
 _LOC_ERROR, _SCALE_ERROR = 0.002, 0.0006
 # Bounds on one replicate: its points, and the numbers that one evaluation of them touches.
-_MOST_POINTS, _MOST_WORK = 2**16, 2e7
+_MOST_POINTS, _MOST_WORK = 2**17, 2e7
+_POINTS_TO_CHOOSE = 2**11
 _POINTS_FOR_MOMENTS = 2**14
 
 
@@ -46,14 +47,17 @@ def converge(model: pm.Model, request: Request, full_rank: bool) -> Output:
         start = Candidate(density.start, 0.1 * np.eye(density.size))
         pilot = minimise(objective, start, even.points(count, rng))
         best = _replicate(objective, pilot.candidate, even, count, rng)
+        layouts = [even]
         while best.shortfall > 1 and best.distance < 1 and (count := 4 * count) <= most:
-            layouts = [best.layout]
             if count == 4 * fewest_points(density.size) and density.size > 1:
                 points = even.points(4 * count, rng)
                 slopes = objective.slopes(best.candidate, points.rows) @ best.candidate.factor
                 layouts.append(Layout.along_bends(slopes, points))
             tried = [_replicate(objective, best.candidate, one, count, rng) for one in layouts]
             best = min(tried, key=lambda consensus: consensus.shortfall)
+            # Which layout is better shows only with enough points.
+            rivals = [one for one in tried if one.shortfall < 2 * best.shortfall]
+            layouts = [one.layout for one in (rivals if count < _POINTS_TO_CHOOSE else [best])]
     return describe(objective, best, request, pilot.elbo)
 
 

@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING, Any
 from exactpost.errors import EngineError, InputError, NoExactAnswer
 
 if TYPE_CHECKING:
-    from exactpost.comparisons.assertions import assert_agrees, assert_kernel, assert_sampler
+    from exactpost.comparisons.assertions import (
+        Disagreement,
+        assert_agrees,
+        assert_kernel,
+        assert_sampler,
+    )
     from exactpost.comparisons.calibration.calibrating import calibrate
     from exactpost.comparisons.checking import check, log_density
     from exactpost.comparisons.comparing import compare
@@ -24,6 +29,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `--help` and a pytest run that checks no draws stay quick.
 _HOMES = {
     "Check": "result",
+    "Disagreement": "assertions",
     "Draws": "draws",
     "Result": "result",
     "Verdict": "result",
@@ -47,6 +53,7 @@ _HOMES = {
 
 __all__ = [
     "Check",
+    "Disagreement",
     "Draws",
     "EngineError",
     "InputError",

@@ -180,3 +180,14 @@ def test_a_closed_form_for_an_unknown_variable_is_refused():
         pm.Normal("mu")
     with pytest.raises(InputError, match="no variable 'nu': it has mu"):
         check(model, exact={"nu": stats.norm()})
+
+
+def test_initial_values_and_potentials_are_part_of_the_model():
+    with pm.Model() as model:
+        pm.Potential("tilt", -pm.Gamma("rate", 3.0, 1.0, initval=2.0))
+
+    def engine(model, seed):
+        return np.random.default_rng(seed).gamma(3, 0.5, (4, 1000))
+
+    assert check(model, engine, exact=stats.gamma(3, scale=0.5)).verdict == "pass"
+    assert "densities differ" in check(model, engine, exact=stats.gamma(3)).reason

@@ -116,3 +116,10 @@ def test_a_gaussian_target_is_the_same_however_it_is_stated(spread, tmp_path):
     draws = problem.posterior().sample(4, np.random.default_rng(0))
     found = evaluator(problem.model(), [])(draws["z"])[1]
     assert found == pytest.approx(problem.posterior().log_density(draws))
+
+
+def test_counts_beyond_32_bits_reach_the_model_whole():
+    problem = load_problem("huge-counts").with_data([5_000_000_000, 5_000_000_123])
+    model = problem.model()
+    [observed] = (model.rvs_to_values[rv] for rv in model.observed_RVs)
+    assert observed.eval(mode="FAST_COMPILE").tolist() == [5_000_000_000, 5_000_000_123]
