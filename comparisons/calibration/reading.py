@@ -146,8 +146,8 @@ def troubles(tally: Tally) -> Iterator[str]:
         )
     if tally.diverged:
         yield (
-            f"{tally.diverged:,} of {tally.fits:,} fits diverged, in {tally.divergences:,} "
-            "transitions in all. They are ranked with the rest."
+            f"{tally.diverged:,} of {tally.fits:,} fits diverged (divergent transitions: "
+            f"{tally.divergences:,}). They are ranked with the rest."
         )
 
 

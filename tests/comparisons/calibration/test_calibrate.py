@@ -179,4 +179,4 @@ def test_the_command_reports_and_resumes_whatever_the_workers(tmp_path):
     one, two = (json.loads((tmp_path / out / "result.json").read_text()) for out in "ab")
     assert one["verdict"] == "fail"
     assert one["checks"] == two["checks"]
-    assert (tmp_path / "a" / "report.html").read_text().count("data:image/png") == 2
+    assert (tmp_path / "a" / "report.html").read_text().count("data:image/png;base64") == 2

@@ -119,7 +119,7 @@ def test_crashes_are_counted_and_many_prevent_a_pass(right_fits):
 def test_divergent_fits_are_counted_and_kept(right_fits):
     result = judged([{**fit, "divergences": 3 * (at < 7)} for at, fit in enumerate(right_fits)])
     assert result.diagnostics["diverged"] == 7
-    assert "7 of 1,000 fits diverged, in 21 transitions" in result.notes[0]
+    assert "7 of 1,000 fits diverged (divergent transitions: 21)" in result.notes[0]
     assert result.ranks["theta[0]"].sum() == 1000
 
 
