@@ -36,7 +36,7 @@ _ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in _THREAD_POOLS} | {
 _IDLE_SECONDS = 600
 _LOG_TAIL_BYTES = 4000
 # Compiled models are never unloaded, so a process that has grown this much is replaced.
-_LARGEST_GROWTH_BYTES = 2**30
+_LARGEST_GROWTH_BYTES = 2**29
 
 _environment_at_start = cache(environment)
 

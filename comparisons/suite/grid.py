@@ -75,7 +75,14 @@ class Grid:
         )
         with closing(outcomes):
             for outcome in outcomes:
-                yield _cell(by_key[outcome.key], outcome), outcome
+                yield self._with_file_named(_cell(by_key[outcome.key], outcome)), outcome
+
+    def _with_file_named(self, cell: Cell) -> Cell:
+        """cloudpickle drops the name of the engine's file, and for a cluster those beside it."""
+        if self.machines.scheduler or not is_user_code(cell.engine):
+            return cell
+        file = cell.engine.rpartition(":")[0]
+        return replace(cell, traceback=cell.traceback.replace("<dynamic-code>", file))
 
     def _job(self, run: Run, detailed: bool) -> Job:
         problem, engine = self.problems[run.problem], self.engines[run.engine]
@@ -128,7 +135,7 @@ def _cell(run: Run, outcome: Outcome) -> Cell:
     # A user's engine is mostly refused for draws of the wrong shape, which must not go unnoticed.
     excused = outcome.status == "refused" and run.engine in ENGINES
     verdict: Status = "timed out" if outcome.status == "timed out" else "crashed"
-    reason = outcome.error.removeprefix("EngineError: ")
+    reason = outcome.error.removeprefix("EngineError: ").removesuffix(".")
     return Cell(
         run.problem,
         run.engine,

@@ -13,16 +13,7 @@ LEGEND = (
     "A mean-field fit passes when it reaches the best factorised Gaussian, whatever its error."
 )
 # These come first among the versions that differ, which may be a hundred.
-_MAIN_LIBRARIES = (
-    "pymc",
-    "pytensor",
-    "nutpie",
-    "numpyro",
-    "emcee",
-    "pymc-extras",
-    "arviz",
-    "python",
-)
+_MAIN_LIBRARIES = ("pymc", "pytensor", "nutpie", "numpyro", "arviz", "numpy", "scipy", "python")
 _MOST_VERSIONS_IN_A_TERMINAL = 12
 
 
@@ -38,7 +29,7 @@ def label(cell: Cell) -> str:
 def headline(suite: Suite) -> str:
     counts = Counter(cell.verdict for cell in suite.cells)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
-    text = f"{suite.verdict.upper()}. Of {len(suite.cells)} cells: {tally}."
+    text = f"{suite.verdict.upper()}. Cells: {tally}."
     if suite.comparison:
         worse, broken = (len(suite.comparison.of_kind(kind)) for kind in ("worse", "broken"))
         text += f" Against {suite.comparison.baseline}: {worse or 'none'} worse beyond noise"

@@ -106,6 +106,7 @@ def test_every_kind_of_cell_in_every_output(tmp_path):
     assert [cell["verdict"] for cell in found.values()] == [
         "crashed", "crashed", "pass", "fail", "pass",
     ]  # fmt: skip
+    assert 'own.py", line' in found["raises"]["traceback"]
     assert found["slow_mixing"]["draws"] > found["right"]["draws"] == 4000
     assert found["right"]["result"]["alpha"] <= 0.001 / 5
     assert found["wide"]["errors"]["error in the mean of z[1]"] == pytest.approx(1, abs=0.1)
