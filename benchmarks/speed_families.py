@@ -68,6 +68,7 @@ def single_updates(rng: np.random.Generator) -> list[Row]:
 def measure() -> list[Row]:
     rng = np.random.default_rng(0)
     sets, long = rng.normal(size=(10_000, 20)), rng.normal(size=10**7)
+    counts, poisson = rng.poisson(3, 10**7), analytic.GammaPoisson(prior_shape=2, prior_rate=1)
     x, y = rng.normal(size=(10**6, 10)), long[: 10**6]
     line = analytic.NormalInverseGamma(
         prior_mean=np.zeros(10), prior_relative_sd=10, prior_shape=2, prior_scale=2, intercept=False
@@ -86,6 +87,13 @@ def measure() -> list[Row]:
             lambda: NORMAL.posterior(long),
             "numpy.var",
             long.var,
+            "0.33",
+        ),
+        row(
+            "gamma-poisson posterior and evidence, 1e7 rows",
+            lambda: poisson.posterior(counts),
+            "numpy.var",
+            counts.var,
             "0.33",
         ),
         row(

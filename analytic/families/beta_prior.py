@@ -8,7 +8,7 @@ from scipy import stats
 
 from exactpost.analytic.distributions.univariate import Univariate
 from exactpost.analytic.families import settings
-from exactpost.analytic.families.count_densities import log_dirichlet_multinomial
+from exactpost.analytic.families.count_densities import log_dirichlet_multinomial, tallied
 from exactpost.analytic.families.family import Family
 from exactpost.analytic.mean_field.logistic import beta_optimum
 from exactpost.analytic.mean_field.optimum import Optimum
@@ -36,5 +36,7 @@ class BetaPrior(Family):
 
     def _log_evidence(self, data: Values, after: Self) -> Any:
         """As if each row's number of trials had been fixed."""
-        pairs = (self._outcomes(data), (self.alpha, self.beta), (after.alpha, after.beta))
-        return log_dirichlet_multinomial(*(np.stack(pair, -1) for pair in pairs))
+        rows, repeats = tallied(data)
+        pairs = (self._outcomes(rows), (self.alpha, self.beta), (after.alpha, after.beta))
+        counts, before, later = (np.stack(pair, -1) for pair in pairs)
+        return log_dirichlet_multinomial(counts, before, later, repeats)

@@ -69,9 +69,14 @@ class Column:
             return array.reshape(0, width)
         return array if array.ndim > 1 else array.reshape((-1, 1) if width == 1 else (1, -1))
 
-    def check(self, values: Array) -> None:
+    def check(self, values: Array, given: Any = None) -> None:
+        """`given` is what `values` was made from."""
         # One pass without a temporary array settles the usual case; NaN fails it too.
         if self.domain is REAL and values.size and blas.dasum(values.ravel("K")) <= LARGEST:
+            return
+        # A negative or oversized integer has a high bit set, which an OR of all carries through.
+        whole = self.domain is COUNT and isinstance(given, np.ndarray) and given.dtype.kind == "i"
+        if whole and 0 <= int(np.bitwise_or.reduce(given, None)) < LARGEST_COUNT:
             return
         valid = self.domain.holds(values)
         if np.count_nonzero(valid) < valid.size:

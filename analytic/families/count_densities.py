@@ -9,10 +9,27 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from exactpost.analytic.families.least_squares import LOG_2PI
-from exactpost.arrays import Array
+from exactpost.arrays import Array, Values
 
+_LONG = 10_000
 _STIRLING_SERIES = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 _ATANH_SERIES = tuple(1 / np.arange(17, 1, -2))
+
+
+def tallied(data: Values) -> tuple[Values, Array | int]:
+    """The distinct rows and how often each occurs, for long data of small counts and equal inputs.
+
+    The densities below cost a hundred times as much a row as counting does.
+    """
+    y, inputs = data["y"], {name: values for name, values in data.items() if name != "y"}
+    if y.ndim > 1 or len(y) < _LONG or y.max() > len(y):
+        return data, 1
+    if any(values.strides != (0,) and np.ptp(values) for values in inputs.values()):
+        return data, 1
+    repeats = np.bincount(y.astype(np.intp))
+    [seen] = repeats.nonzero()
+    rows = {name: values[: len(seen)] for name, values in inputs.items()}
+    return {"y": seen.astype(float), **rows}, repeats[seen]
 
 
 def _log_poisson_at_mean(count: Array) -> Array:
@@ -47,8 +64,10 @@ def log_dirichlet(p: Array, concentration: Array) -> Array:
     return np.asarray(log_multinomial(concentration, p) + correction)
 
 
-def log_dirichlet_multinomial(counts: Array, before: Array, after: Array) -> Array:
+def log_dirichlet_multinomial(
+    counts: Array, before: Array, after: Array, repeats: Array | int = 1
+) -> Array:
     """The evidence of rows of counts: likelihood × prior / posterior, at the posterior mean."""
     p = after / after.sum(-1, keepdims=True)
-    likelihood = log_multinomial(counts, p[..., None, :]).sum(-1)
+    likelihood = (repeats * log_multinomial(counts, p[..., None, :])).sum(-1)
     return np.asarray(likelihood + log_dirichlet(p, before) - log_dirichlet(p, after))

@@ -118,7 +118,7 @@ class Family(ABC):
         if len(rows) != 1 + batch:
             axes = ["data set"] * batch + ["row"] + ["component"] * column.vector
             raise InputError(f"y must be shaped ({', '.join(axes)}), not {observed.shape}")
-        column.check(observed)
+        column.check(observed, y)
         data = {"y": observed}
         if inputs or len(self.columns) > 1:
             data |= self._inputs(inputs, rows, observed)
@@ -169,7 +169,9 @@ class Family(ABC):
         for column in self.columns[1:]:
             given = inputs.get(column.name)
             if given is None and column.default is not None:
-                checked[column.name] = np.full(rows, column.default, float)
+                # One number seen through strides of zero: long data needs no second array.
+                one = np.float64(column.default)
+                checked[column.name] = np.ndarray(rows, float, one, strides=[0] * len(rows))
                 continue
             if given is None:
                 given = self._defaults(rows[-1], y).get(column.name, None if rows[-1] else ())

@@ -14,7 +14,7 @@ from exactpost.analytic.families.columns import (
     require,
     single,
 )
-from exactpost.analytic.families.count_densities import log_poisson
+from exactpost.analytic.families.count_densities import log_poisson, tallied
 from exactpost.analytic.families.gamma_prior import GammaPrior
 from exactpost.arrays import Array, Values
 
@@ -27,7 +27,8 @@ class GammaPoisson(GammaPrior):
         return data["y"].sum(-1), data["exposure"].sum(-1)
 
     def _log_likelihood(self, data: Values, parameter: Array) -> Any:
-        return log_poisson(data["y"], parameter[..., None] * data["exposure"]).sum(-1)
+        rows, repeats = tallied(data)
+        return (repeats * log_poisson(rows["y"], parameter[..., None] * rows["exposure"])).sum(-1)
 
     def _predictive(self, inputs: Values) -> Univariate:
         exposure = single(inputs, "exposure")

@@ -176,3 +176,21 @@ def test_a_geometric_predictive_without_a_mean_is_still_scored(rng):
     draws = rng.geometric(rng.beta(0.5, 1, SIZE)) - 1
     assert not np.isfinite(predictive.mean["y"])
     assert stats.kstest(predictive.marginal_scores("y", draws, rng), "norm").pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("family", "inputs"),
+    [
+        (analytic.GammaPoisson(prior_shape=2, prior_rate=1), {}),
+        (analytic.BetaBinomial(prior_alpha=2, prior_beta=3), {"trials": 9}),
+        (analytic.BetaNegativeBinomial(prior_alpha=2, prior_beta=3, successes=2), {}),
+    ],
+)
+def test_long_counts_have_the_evidence_of_their_short_pieces(family, inputs):
+    y = np.random.default_rng(0).binomial(9, 0.3, 12_000)
+    first, second = np.split(y, 2)
+    pieces = family.posterior(first, **inputs).log_evidence
+    pieces += family.update(first, **inputs).posterior(second, **inputs).log_evidence
+    assert family.posterior(y, **inputs).log_evidence == pytest.approx(pieces, rel=1e-12)
+    with pytest.raises(InputError, match="row 3"):
+        family.update(np.array([1, 2, -1]), **inputs)
