@@ -95,10 +95,8 @@ class Block:
     def __init__(self, integrand: Integrand, centre: Array, quick: bool = True) -> None:
         self.integrand, self.centre, self.size = integrand, centre, len(centre)
         self.linear = self._centred(integrand.linear)
-        self.squares = [
-            rows._replace(matrix=triangular.compressed(rows.matrix))
-            for rows in map(self._centred, integrand.squares)
-        ]
+        centred = [self._centred(x) for x in integrand.squares]
+        self.squares = [x._replace(matrix=triangular.compressed(x.matrix)) for x in centred]
         self.products = [(self._centred(a), self._centred(b)) for a, b in integrand.products]
         self._stacked = Stack(self.squares, self.size + 1, self.size + 1)
         self._linear = Stack([self.linear], self.size + 1, 1)
@@ -108,7 +106,12 @@ class Block:
             len(x.columns) ** 2 < _MOST_PRODUCTS for x in self.squares
         )
         self.quick = quick and self.size >= _LARGE and sparse_enough
-        self._grams = [Gram(x, x, self.size + 1) for x in self.squares if self.quick]
+        # Compression would blur the exact zeros that show which components are uncoupled.
+        sparsest = [
+            raw if raw.matrix.nnz < 8 * raw.matrix.shape[0] else short
+            for raw, short in zip(centred, self.squares, strict=True)
+        ]
+        self._grams = [Gram(x, x, self.size + 1) for x in sparsest if self.quick]
 
     @property
     def seconds(self) -> float:
@@ -237,7 +240,8 @@ class Block:
             for k in doubtful if crossed else []:
                 self._require_bounded(gram[k, :-1, :-1], points[k])
             for k in [] if crossed else doubtful:
-                again = _by_qr(self._stacked(factors[k, None]), linear[k, None])
+                lead = triangular.diagonal_lead(gram[k])
+                again = _by_qr(self._stacked(factors[k, None]), linear[k, None], lead)
                 for whole, part in zip(solved, again, strict=True):
                     whole[k] = part[0]
         else:
@@ -269,10 +273,10 @@ def _unit_diagonal(gram: Array) -> Array:
     return np.asarray(gram / lengths / lengths[:, None])
 
 
-def _by_qr(stack: Array, linear: Array) -> tuple[Array, Array, Array, Array]:
+def _by_qr(stack: Array, linear: Array, lead: int = 0) -> tuple[Array, Array, Array, Array]:
     size = stack.shape[-1] - 1
     lengths = np.sqrt(np.einsum("brk,brk->bk", stack, stack))
-    whole = np.linalg.qr(stack, mode="r") if size else lengths[:, :, None]
+    whole = triangular.qr(stack, lead) if size else lengths[:, :, None]
     root, offset, residual = whole[:, :size, :size], whole[:, :size, size], whole[:, size, size]
     tilt = triangular.solve(root, linear[:, :size], True) if linear[:, :size].any() else 0 * offset
     misfit = residual**2 + ((2 * offset - tilt) * tilt).sum(1)

@@ -36,7 +36,7 @@ def invert(roots: Array) -> Array:
     size, found = roots.shape[-1], np.zeros(roots.shape)
     if size > _SMALL:
         for root, inverse in zip(roots, found, strict=True):
-            lead = _diagonal_lead(root)
+            lead = diagonal_lead(root)
             diagonal = np.arange(lead)
             inverse[diagonal, diagonal] = 1 / root[diagonal, diagonal]
             inverse[lead:, lead:] = lapack.dtrtri(root[lead:, lead:].T, lower=1)[0].T
@@ -60,7 +60,7 @@ def cholesky(matrices: Array) -> Array:
         return roots
     roots = np.zeros(matrices.shape)
     for matrix, root in zip(matrices, roots, strict=True):
-        lead = _diagonal_lead(matrix)
+        lead = diagonal_lead(matrix)
         diagonal = np.arange(lead)
         root[diagonal, diagonal] = np.sqrt(matrix[diagonal, diagonal])
         root[:lead, lead:] = coupling = matrix[:lead, lead:] / root[diagonal, diagonal, None]
@@ -70,7 +70,22 @@ def cholesky(matrices: Array) -> Array:
     return roots
 
 
-def _diagonal_lead(matrix: Array) -> int:
+def qr(stacks: Array, lead: int) -> Array:
+    """R alone. The first `lead` columns are known to be orthogonal, so they are projected out."""
+    if not lead:
+        return np.linalg.qr(stacks, mode="r")
+    first, others = stacks[:, :, :lead], stacks[:, :, lead:]
+    lengths = np.sqrt(np.einsum("brk,brk->bk", first, first))
+    coupling = first.mT @ others / lengths[:, :, None]
+    roots = np.zeros((len(stacks), stacks.shape[2], stacks.shape[2]))
+    roots[:, np.arange(lead), np.arange(lead)] = lengths
+    roots[:, :lead, lead:] = coupling
+    left = others - first @ (coupling / lengths[:, :, None])
+    roots[:, lead:, lead:] = np.linalg.qr(left, mode="r")
+    return roots
+
+
+def diagonal_lead(matrix: Array) -> int:
     """The size of a leading diagonal block, short of the whole, if one is worth exploiting."""
     size = len(matrix)
     if size < _STRUCTURED or matrix[0, 1]:

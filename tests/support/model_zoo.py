@@ -199,6 +199,22 @@ def crossed_factors_with_many_levels():
 
 
 @solved
+def funnel_over_many_groups():
+    y = np.random.default_rng(5).normal(size=(210, 2))
+    a = pm.Normal("a", pm.Normal("m"), pm.HalfNormal("t"), shape=210)
+    pm.Normal("y", a[:, None], 1, observed=y)
+    # Each group's sum and difference, over the root of two, are independent.
+    sums, differences = (y @ [[1, 1], [1, -1]]).T / np.sqrt(2)
+
+    def given(t):
+        design, noise = np.full((210, 1), np.sqrt(2)), (1 + 2 * t**2) * np.eye(210)
+        within = stats.norm.logpdf(differences).sum()
+        return half_normal(t) + within, gaussian(np.eye(1), design, noise, sums, m=0)
+
+    return mixed(given, t=rule(0, 0.3, 0.6, 1.2))
+
+
+@solved
 def eight_schools():
     theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
     pm.Normal("y", theta, ERRORS, observed=EFFECTS)
