@@ -43,7 +43,9 @@ def exact_posterior(model: "pm.Model") -> ModelPosterior:
             "use `exactpost calibrate`."
         ) from None
     log_evidence = None if reading.improper_prior else integral.lattice.log_total
-    return ModelPosterior(variables, integral, log_evidence)
+    return ModelPosterior(
+        variables, integral, log_evidence, integral.error + reading.constant_rounding
+    )
 
 
 def _integrand(reading: "Reading") -> Integrand:

@@ -34,6 +34,8 @@ class ModelPosterior(Exact):
     variables: Variables
     integral: Integral
     log_evidence: float | None
+    #: Huge counts add the rounding of their log factorials, which no moment feels.
+    log_evidence_error: float = 0.0
 
     @property
     def shapes(self) -> Shapes:
@@ -41,7 +43,7 @@ class ModelPosterior(Exact):
 
     @property
     def error(self) -> float:
-        """The estimated error: in sds for a mean, relative for an sd, and in `log_evidence`."""
+        """The estimated error: in sds for a mean, and relative for an sd."""
         return self.integral.error
 
     @property

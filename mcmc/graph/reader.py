@@ -149,7 +149,8 @@ class Reader:
         terms = index.shape[-1]
         if function is np.add and (isinstance(value, Form) or not 0 < terms <= _SHORT):
             made_by, logs = self.algebra.tape.origin(value)
-            if made_by is np.exp and terms:
+            exponentials = made_by is np.exp
+            if exponentials and terms:
                 return self.algebra.elementwise(np.exp, [self._fold(np.logaddexp, logs[0], index)])
             return self.algebra.total(value, index)
         if 0 < terms <= _SHORT:

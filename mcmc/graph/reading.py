@@ -77,6 +77,7 @@ class Reading:
     reference: Callable[[Array], float]
     improper_prior: bool
     has_potentials: bool
+    constant_rounding: float
 
     def patterns(self) -> list[Any]:
         """For each of the squares, a sparse matrix of where the block's components appear."""
@@ -145,6 +146,7 @@ def read_model(model: Any) -> Reading:
         reference=partial(_reference, model, variables, terms, example),
         improper_prior=has_improper_prior(model),
         has_potentials=bool(model.potentials),
+        constant_rounding=2 * float(np.spacing(tape.log_factorials)),
     )
 
 

@@ -108,7 +108,10 @@ def evaluate(tape: Tape, function: Function, operands: list[Operand]) -> Operand
             stable = tape.elementwise(function, np.ones(first.shape), operands[1])
         if stable is not None:
             return stable
-    return tape.elementwise(function, *operands)
+    result = tape.elementwise(function, *operands)
+    if function is special.gammaln and not isinstance(result, Field):
+        tape.log_factorials += float(np.abs(result[np.isfinite(result)]).sum())
+    return result
 
 
 def compares_with_zero(function: Function, operands: list[Any]) -> bool:

@@ -87,6 +87,8 @@ class Tape:
         self.inputs = inputs
         self.width = 1 + inputs
         self.steps: list[Step] = []
+        #: The summed size of constant log factorials, which cancel and leave their rounding.
+        self.log_factorials = 0.0
 
     def elementwise(self, function: Function, *operands: Operand) -> Operand:
         if not any(isinstance(x, Field) for x in operands):

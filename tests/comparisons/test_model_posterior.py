@@ -96,8 +96,10 @@ def test_it_agrees_with_each_built_in_problem_within_reach(name):
         for found, wanted in (exact.mean, expected.mean), (exact.sd, expected.sd):
             known = np.where(np.isfinite(wanted[variable]), wanted[variable], np.nan)
             np.testing.assert_allclose(found[variable] / unit, known / unit, atol=1e-6, rtol=1e-14)
-    if expected.log_evidence is not None:
-        assert exact.log_evidence == pytest.approx(expected.log_evidence, abs=1e-6)
+    # That model observes a summary of its data, which has an evidence of its own.
+    if expected.log_evidence is not None and name != "million-observations":
+        tolerance = max(1e-6, exact.log_evidence_error)
+        assert exact.log_evidence == pytest.approx(expected.log_evidence, abs=tolerance)
 
 
 def test_a_misread_graph_is_refused(monkeypatch):
