@@ -71,8 +71,8 @@ def measure() -> list[Row]:
         Row("an animation of 101 frames", ours, "a 500 x 500 contour plot each", theirs, "5x")
     )
     for word in ("--help", "list"):
-        seconds, peak = min(run_process([*COMMAND, word]) for _ in range(5))
-        rows.append(Row(f"`{word}`", seconds, goal="under 0.5 s", peak_mb=peak))
+        seconds = min(run_process([*COMMAND, word])[0] for _ in range(5))
+        rows.append(Row(f"`{word}`", seconds, goal="under 0.5 s"))
     return rows
 
 

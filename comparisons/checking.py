@@ -19,6 +19,7 @@ from exactpost.comparisons.problems.from_model import ModelProblem, as_problem
 from exactpost.comparisons.problems.problem import Problem
 from exactpost.comparisons.result import Result, Verdict
 from exactpost.comparisons.sequential import until_decided
+from exactpost.comparisons.validation import require_alpha, require_seed
 from exactpost.errors import InputError
 from exactpost.mcmc.engine import Engine, Output, Request
 from exactpost.mcmc.quiet import quiet
@@ -53,7 +54,8 @@ def check(
     repeated with more, up to `max_draws`, all under one `alpha`. A mean-field fit passes when it
     reaches the mean-field optimum. Raises `EngineError` if the engine crashes.
     """
-    require_valid(seed, alpha)
+    require_seed(seed)
+    require_alpha(alpha)
     chosen, problem = as_engine(engine), as_problem(problem)
     if exact is not None:
         problem = _with_exact(problem, exact)
@@ -70,13 +72,6 @@ def check(
         most = min(max_draws, _MOST_NUMBERS_A_CHAIN // size) if chosen.extendable else draws
         result = until_decided(look, alpha=alpha, seed=seed, draws=draws, max_draws=most)
     return replace(result, seed=seed)
-
-
-def require_valid(seed: int, alpha: float) -> None:
-    if not 0 <= seed < 2**32:
-        raise InputError(f"the seed must be between 0 and {2**32 - 1}, not {seed}")
-    if not 0 < alpha < 0.5:
-        raise InputError(f"alpha must lie between 0 and 0.5, not {alpha}")
 
 
 def log_density(problem: Any) -> "LogDensity":

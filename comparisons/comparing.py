@@ -17,6 +17,7 @@ from exactpost.comparisons.statistics.averaging import normalised_weights
 from exactpost.comparisons.statistics.evidence import Evidence, gather, pooled
 from exactpost.comparisons.statistics.moments import Moments
 from exactpost.comparisons.statistics.support import Impossible, impossible_draws
+from exactpost.comparisons.validation import require_alpha
 from exactpost.errors import InputError
 
 
@@ -48,8 +49,7 @@ def compare(
     >>> print(compare(rng.beta(4, 9, (4, 1000)), stats.beta(3, 9)).verdict)
     fail
     """
-    if not 0 < alpha < 0.5:
-        raise InputError(f"alpha must lie between 0 and 0.5, not {alpha}")
+    require_alpha(alpha)
     tolerances = Tolerances(mean_tolerance, sd_tolerance, correlation_tolerance)
     for name, tolerance in vars(tolerances).items():
         if not tolerance > 0:

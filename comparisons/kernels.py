@@ -17,6 +17,7 @@ from exactpost.arrays import Array, Values
 from exactpost.comparisons.kernel_verdict import judge_kernel
 from exactpost.comparisons.result import Result
 from exactpost.comparisons.sequential import until_decided
+from exactpost.comparisons.validation import require_alpha
 from exactpost.errors import InputError
 
 _FIRST_STEPS = 5
@@ -48,8 +49,7 @@ def check_kernel(
     vectorized: call `step` on all chains at once, along a new first axis.
     updates: the variables that the kernel should move, if it is one block of a larger sampler.
     """
-    if not 0 < alpha < 0.5:
-        raise InputError(f"alpha must lie between 0 and 0.5, not {alpha}")
+    require_alpha(alpha)
     if not 10 <= chains <= max_steps:
         raise InputError(f"chains must be from 10 to max_steps ({max_steps:,}), not {chains}")
     if not callable(step):

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from exactpost.comparisons.checking import check, prepare, require_valid
+from exactpost.comparisons.checking import check, prepare
 from exactpost.comparisons.engines import as_engine
 from exactpost.comparisons.output.folder import claim_folder
 from exactpost.comparisons.output.painter import Painter
@@ -18,6 +18,7 @@ from exactpost.comparisons.problems.problem import Problem
 from exactpost.comparisons.result import Result, Verdict
 from exactpost.comparisons.shrinkage import span
 from exactpost.comparisons.storage import file_names
+from exactpost.comparisons.validation import require_alpha
 from exactpost.mcmc.engine import Engine
 from exactpost.mcmc.quiet import quiet
 
@@ -38,7 +39,7 @@ def run(
     The result's `parts` are the engines' results. If `out` is given, that folder gets the report,
     result.json, the draws and the figures: PNG, and each of `formats` ("pdf", "svg").
     """
-    require_valid(seed, alpha)
+    require_alpha(alpha)
     problem = as_problem(problem)
     chosen = [as_engine(engine) for engine in ([engines] if isinstance(engines, str) else engines)]
     if out is None:

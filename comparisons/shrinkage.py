@@ -118,5 +118,6 @@ class Shrinkage:
 
 
 def span(values: ArrayLike, style: str) -> str:
-    low, high = format(np.min(values), style), format(np.max(values), style)
+    ordered = np.sort(np.ravel(values))
+    low, high = format(ordered[0], style), format(ordered[-1], style)
     return low if low == high else f"{low} to {high}"

@@ -23,6 +23,7 @@ from exactpost.comparisons.problems.conjugate import ConjugateProblem
 from exactpost.comparisons.problems.from_model import as_problem
 from exactpost.comparisons.problems.problem import Problem
 from exactpost.comparisons.user_code import is_user_code, load_user_code
+from exactpost.comparisons.validation import require_alpha
 from exactpost.errors import EngineError, InputError
 from exactpost.mcmc.engine import Engine
 from exactpost.mcmc.quiet import quiet
@@ -117,8 +118,7 @@ def _validate(simulations: int | None, draws: int, tune: int, seed: int, alpha: 
     for name, (value, least, most) in limits.items():
         if not (isinstance(value, Integral) and least <= int(value) <= most):
             raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
-    if not 0 < alpha < 0.5:
-        raise InputError(f"alpha must lie between 0 and 0.5, not {alpha}")
+    require_alpha(alpha)
 
 
 def _as_simulator(simulator: Any) -> Problem | Simulator:

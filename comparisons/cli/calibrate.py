@@ -32,12 +32,8 @@ def calibrate(
         bool | None,
         typer.Option(help="Use each simulation's exact posterior. [default: except for FILE.py]"),
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Local processes. [default: one a core]")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
-    ] = None,
+    workers: common.Workers = None,
+    scheduler: common.Scheduler = None,
     figures: common.Figures = None,
     out: common.Out = None,
 ) -> None:

@@ -27,6 +27,12 @@ Alpha = Annotated[float, typer.Option(metavar="P", help="How often a right sampl
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The output folder. [default: in exactpost-out]")
 ]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Local processes. [default: one a core]")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
+]
 Figures = Annotated[
     list[VectorFormat] | None,
     typer.Option(metavar="pdf|svg", help="Also save each figure in this format."),

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from exactpost.comparisons.cli import common
+from exactpost.comparisons.render.text import brief
 
 
 def run(
@@ -27,7 +28,6 @@ def run(
         step("Reading the problem")
         from exactpost.comparisons import running
         from exactpost.comparisons.problems.from_model import as_problem
-        from exactpost.comparisons.render.summary import brief
 
         loaded = as_problem(problem)
         folder = out or common.default_folder(loaded.name)

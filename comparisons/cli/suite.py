@@ -60,12 +60,8 @@ def suite(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="For each cell.")
     ] = Machines.timeout,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Local processes. [default: one a core]")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
-    ] = None,
+    workers: common.Workers = None,
+    scheduler: common.Scheduler = None,
 ) -> None:
     """Check many engines on many problems, and compare with an earlier run."""
     from exactpost.comparisons.output.folder import REPORT

@@ -114,5 +114,7 @@ def variance_ratios(result: Result, exact: Exact) -> Figure | None:
 
 def _coloured(result: Result) -> Iterator[tuple[str, Result, str]]:
     for (name, part), colour in zip(result.parts.items(), cycle(style.ENGINE_COLOURS)):
-        # Matplotlib leaves a label that starts with an underscore out of the legend.
-        yield style.literal(name).lstrip("_"), part, colour
+        # A user's engine may have been compared in other variables than the model's free ones.
+        if result.exact and set(result.exact.shapes) <= set(part.mean):
+            # Matplotlib leaves a label that starts with an underscore out of the legend.
+            yield style.literal(name).lstrip("_"), part, colour

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ from markupsafe import Markup
 from exactpost.comparisons.output.picture import Picture
 from exactpost.comparisons.output.record import library_versions
 from exactpost.comparisons.render.markup import section_html, table_html
-from exactpost.comparisons.render.summary import side_by_side
 from exactpost.comparisons.render.tables import sections
 from exactpost.comparisons.result import Result
 
@@ -37,12 +37,12 @@ def report(
     galleries: Iterable[tuple[str, Sequence[Picture]]],
 ) -> str:
     whole, *parts = sections(result, _MOST_ROWS)
-    summary = side_by_side(result, _MOST_ROWS)
+    summary = None if result.checks else whole.table
     body = _render(
         "report.html.j2",
         about=about,
         result=result,
-        whole=Markup(section_html(whole)),
+        whole=Markup(section_html(replace(whole, table=None) if summary else whole)),
         summary=summary and Markup(table_html(summary)),
         parts=[Markup(section_html(part)) for part in parts],
         galleries=[

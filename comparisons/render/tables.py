@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import isfinite, isnan
 
 from exactpost.comparisons.render.numbers import alike, plain
+from exactpost.comparisons.render.side_by_side import side_by_side
 from exactpost.comparisons.result import Check, Result, Verdict
 
 MOST_ROWS = 24
@@ -52,6 +53,10 @@ def sections(
         )
         notes = (f"About {result.draws_needed:,} draws in all{had} should decide.", *notes)
     table = _table(shown, "exact" if result.optimum is None else "optimum") if shown else None
+    if result.exact and result.parts and not result.checks:
+        header, rows = side_by_side(result, most_rows)
+        numeric = tuple(title not in _TEXT_COLUMNS for title in header)
+        table = Table(header, tuple(rows), numeric, tuple(rows.values()))
     yield Section(title, result.verdict, result.reason, table, notes, _footer(result, len(shown)))
     for name, part in result.parts.items():
         yield from sections(part, most_rows, f"{title} / {name}" if title else name)

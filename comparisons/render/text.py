@@ -1,9 +1,10 @@
 """A Result for the terminal."""
 
 import textwrap
+from dataclasses import replace
 
 from exactpost.comparisons.render.tables import Section, Table, sections
-from exactpost.comparisons.result import Result
+from exactpost.comparisons.result import Result, Verdict
 
 _WIDTH = 100
 
@@ -15,6 +16,21 @@ def printable(text: str) -> str:
 
 def as_text(result: Result) -> str:
     return "\n\n".join(_section(section) for section in sections(result))
+
+
+def brief(result: Result) -> str:
+    """Of several engines: the short table, each one's finding, and last the verdict."""
+    whole = next(sections(result, most_rows=16))
+    _, *parts = sections(result, most_rows=8)
+    if whole.table is None:
+        return as_text(result)
+    shown = [_without_details(part) if part.verdict == Verdict.PASS else part for part in parts]
+    return "\n\n".join([_table(whole.table), *map(_section, [*shown, replace(whole, table=None)])])
+
+
+def _without_details(section: Section) -> Section:
+    """Keeps the footer only for its diagnostics."""
+    return replace(section, table=None, footer="".join(section.footer.partition("ESS")[1:]))
 
 
 def _section(section: Section) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from exactpost.comparisons.validation import require_alpha
 from exactpost.errors import InputError
 
 DEFAULT_ENGINES = ("nuts", "advi", "fullrank-advi", "pymc-nuts")
@@ -28,8 +29,7 @@ class Settings:
     max_draws: int = 32_000
 
     def __post_init__(self) -> None:
-        if not 0 < self.alpha < 0.5:
-            raise InputError(f"alpha must lie between 0 and 0.5, not {self.alpha}")
+        require_alpha(self.alpha)
         if self.draws < 1 or self.tune < 0:
             raise InputError("draws must be at least 1, and tune at least 0")
 

@@ -102,7 +102,7 @@ def _coupling(
         (hessian + hessian.T) / 2 / np.outer(lengths, lengths), posinf=0, neginf=0
     )
     np.fill_diagonal(coupling, 1)
-    return coupling
+    return np.asarray(coupling)
 
 
 def minimise(objective: Objective, start: Candidate, points: NormalPoints) -> Solution:
