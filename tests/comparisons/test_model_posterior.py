@@ -292,9 +292,8 @@ def test_many_rows_and_many_groups():
     answer = zoo.on_grid(log_density, t=zoo.rule(0.38, 0.5, 0.65), s=zoo.rule(0.975, 1, 1.025))
     assert exact.log_evidence == pytest.approx(answer.log_evidence, abs=1e-6)
     for name, sd in answer.sd.items():
-        assert (exact.mean[name], exact.sd[name]) == pytest.approx(
-            (answer.mean[name], sd), abs=1e-6 * sd
-        )
+        found, expected = [exact.mean[name], exact.sd[name]], [answer.mean[name], sd]
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6 * sd)
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="needs posteriordb's draws")
