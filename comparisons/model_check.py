@@ -45,13 +45,17 @@ def same_posterior(model: "pm.Model", exact: Exact) -> Result | None:
             f"(to {spread:.0e} at {len(ours)} points).",
         )
     how = f"their difference varies by {spread:.3g} over {len(ours)} points"
-    if spread == np.inf:
+    hint = "Compare the priors, and look for a variance given as an sd or a rate as a scale."
+    if not (theirs < np.inf).all():
+        how = "the model's is NaN or +inf"
+        hint = "Write its constants as floats: PyMC 5 adds 100 and 100 in eight bits."
+    elif spread == np.inf:
         how = "the model rules out values that the exact posterior allows"
     return Result(
         Verdict.FAIL,
         f"The two log densities differ: {how}. The model is not the posterior that the exact "
         "answer describes, so nothing was sampled.",
-        notes=("Compare the priors, and look for a variance given as an sd or a rate as a scale.",),
+        notes=(hint,),
         exact=exact,
     )
 

@@ -167,7 +167,7 @@ class _Precompiled(Engine):
         compiled = _compiled(model, request.names)
         holders = [*compiled.logp_func.get_shared(), *compiled.expand_func.get_shared()]
         data = {holder.name: holder.get_value() for holder in holders}
-        options = {"target_accept": nuts.TARGET_ACCEPT} if self.name == "nuts" else {}
+        options = nuts.settings(compiled.n_dim) if self.name == "nuts" else {}
         output = nuts.sample(compiled.with_data(**data), request, request.names, **options)
         draws = {
             name: values.reshape(*values.shape[:2], *compiled.shapes[name])

@@ -9,6 +9,7 @@ import typer
 
 from exactpost.comparisons.cli import calibrate, catalogue, compare, run, suite, sweep
 from exactpost.comparisons.cli.common import BAD_INPUT, CRASHED
+from exactpost.comparisons.startup import collect_seldom
 from exactpost.errors import EngineError, InputError
 
 app = typer.Typer(
@@ -29,8 +30,7 @@ app.command()(catalogue.show)
 
 
 def main() -> None:
-    # Importing PyMC makes a million objects that stay; scanning them takes a fifth of a short run.
-    gc.set_threshold(200_000)
+    collect_seldom()
     try:
         app(prog_name="exactpost")
     except InputError as error:
@@ -42,7 +42,7 @@ def main() -> None:
         traceback.print_exc()
         _stop("this is a bug in exactpost", CRASHED)
     finally:
-        gc.freeze()
+        gc.freeze()  # Or Python would scan every object once more as it exits.
 
 
 def _stop(message: str, status: int) -> NoReturn:

@@ -1,6 +1,5 @@
 """Drawing figures on another core while the engines run."""
 
-import gc
 import signal
 import warnings
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any
 from joblib.externals.loky import ProcessPoolExecutor
 
 from exactpost.comparisons.output.picture import Picture
+from exactpost.comparisons.startup import collect_seldom
 from exactpost.mcmc.quiet import quiet
 
 
@@ -40,7 +40,7 @@ class Painter:
 
 def _start() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C, and ends this one.
-    gc.set_threshold(200_000)
+    collect_seldom()
 
 
 def _paint(function: str, *arguments: Any) -> list[Picture]:

@@ -21,14 +21,19 @@ from exactpost.mcmc.engines import pymc_nuts
 with deferred("arviz"):
     import nutpie.compiled_pyfunc
 
-TARGET_ACCEPT = 0.9
+_MOST_FOR_LOW_RANK = 500
+
+
+def settings(size: int) -> dict[str, Any]:
+    """A low-rank mass matrix learns the correlations that cost a diagonal one long trajectories."""
+    return {"target_accept": 0.9, "low_rank_modified_mass_matrix": 1 < size <= _MOST_FOR_LOW_RANK}
 
 
 def run(model: pm.Model, request: Request) -> Output:
     if model.discrete_value_vars:
         return pymc_nuts.run(model, request)  # PyMC pairs NUTS with steps for discrete variables.
     density = density_of(model)
-    output = sample(_for_nutpie(density), request, ["position"], target_accept=TARGET_ACCEPT)
+    output = sample(_for_nutpie(density), request, ["position"], **settings(density.size))
     return replace(output, draws=density.constrain(output.draws["position"], request.names))
 
 

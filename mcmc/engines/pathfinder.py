@@ -8,12 +8,13 @@ from pymc_extras import fit_pathfinder
 from exactpost.mcmc.engine import Output, Request
 from exactpost.mcmc.sampling import posterior_of
 
-# A process for each path would compile the model again. The keyword changed with PyMC 6.
-_IN_THIS_PROCESS = (
-    {"parallel": False}
-    if "parallel" in signature(fit_pathfinder).parameters
-    else {"concurrent": None}
-)
+# Silent, and in this process, since one for each path would compile the model again. The keywords
+# for that changed with PyMC 6.
+_OPTIONS = {
+    keyword: value
+    for keyword, value in {"parallel": False, "concurrent": None, "display_summary": False}.items()
+    if keyword in signature(fit_pathfinder).parameters
+}
 
 
 def run(model: pm.Model, request: Request) -> Output:
@@ -24,6 +25,6 @@ def run(model: pm.Model, request: Request) -> Output:
         num_draws=request.draws,
         random_seed=request.seed,
         progressbar=False,
-        **_IN_THIS_PROCESS,
+        **_OPTIONS,
     )
     return Output(posterior_of(trace, request))

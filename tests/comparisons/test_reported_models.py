@@ -9,7 +9,7 @@ import pymc as pm
 import pytest
 from scipy import stats
 
-from exactpost import check, compare
+from exactpost import check, compare, log_density
 from exactpost.comparisons.engines import as_engine, draws_of, run_engine
 from exactpost.mcmc.engine import Request
 
@@ -55,7 +55,11 @@ def test_pymc_2453_chains_that_never_move_never_pass():
 def test_pymc_7678_integer_hyperparameters():
     with pm.Model() as model:
         pm.Binomial("y", 11618, pm.Beta("p", 100, 100), observed=111)
-    assert check(model, "nuts", exact=stats.beta(211, 11607)).verdict == "pass"
+    result = check(model, "nuts", exact=stats.beta(211, 11607))
+    overflows = not np.isfinite(log_density(model)([-4.0])[0])
+    assert result.verdict == ("fail" if overflows else "pass")
+    assert ("as floats" in str(result)) == overflows
+    assert check("rare-successes", "nuts").verdict == "pass"  # The same integers, from a file.
 
 
 def test_cross_validated_56629_a_prior_that_differs_from_the_formulas():

@@ -59,6 +59,7 @@ def test_a_beta_in_logit_space():
     assert found.sd["p"] ** 2 / stats.beta(3, 9).var() == pytest.approx(1.043, abs=0.002)
 
 
+@pytest.mark.slow
 def test_the_stated_error_matches_the_scatter_between_seeds():
     with pm.Model() as model:
         pm.Gamma("rate", [0.7, 1.0], 1.0)

@@ -1,0 +1,8 @@
+"""For the processes that exactpost itself starts. A user's own process is left as it is."""
+
+import gc
+
+
+def collect_seldom() -> None:
+    """Importing PyMC makes a million objects that stay, and scanning them slows a short run."""
+    gc.set_threshold(200_000)
