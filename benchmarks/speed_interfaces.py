@@ -23,7 +23,8 @@ if __name__ == "__main__":
 SUMMARY = """
 import arviz, pandas, xarray
 frame = pandas.read_csv({file!r}).drop(columns="chain")
-arviz.summary(xarray.Dataset({{"theta": (("chain", "draw", "k"), frame.values.reshape(4, -1, 20))}}))
+theta = ("chain", "draw", "k"), frame.values.reshape(4, -1, 20)
+arviz.summary(xarray.Dataset({{"theta": theta}}))
 """
 PROBLEM = """
 family = "normal-inverse-gamma"
