@@ -147,6 +147,9 @@ def _with_exact(problem: Problem, exact: Any) -> Problem:
     if unknown := [name for name in closed_form.shapes if name not in model.named_vars]:
         known = ", ".join(variable.name for variable in model.unobserved_RVs)
         raise InputError(f"the model has no variable {unknown[0]!r}: it has {known}")
+    for name, shape in closed_form.shapes.items():
+        if (own := model[name].type.shape) != shape and None not in own:
+            raise InputError(f"{name} is shaped {own} in the model, but {shape} in `exact`")
     return ModelProblem(model, closed_form, problem.name)
 
 

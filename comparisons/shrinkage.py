@@ -91,7 +91,9 @@ class Shrinkage:
                 if name in self._optimum.exact_scale:
                     ratios = (self._optimum.scale[name] / self._optimum.exact_scale[name]) ** 2
                     note += f", where the variance ratio is {span(ratios, '.3f')}"
-                notes.append(f"{note}. The ratios above are in your units.")
+                notes.append(f"{note}.")
+        if notes:
+            notes.append("The ratios in the table are in your own units.")
         return (*notes, *self._shifted())
 
     def _shifted(self) -> Iterator[str]:

@@ -175,7 +175,7 @@ class Block:
             crossed = crossed + sum(x.weighted(factors, share) for x in self._grams)
             if not self.quick:
                 rows = self._stacked(factors) * np.sqrt(share)[:, None, None]
-                stack = np.linalg.qr(np.vstack([stack, *rows]), mode="r")
+                stack = np.asarray(np.linalg.qr(np.vstack([stack, *rows]), mode="r"))
         if np.any(crossed):
             gram = stack.T @ stack + (crossed + np.transpose(crossed)) / 2
             solved = _by_cholesky(gram[None], np.array([linear]))

@@ -53,7 +53,7 @@ def survey(integrand: Integrand) -> Survey:
 def first_frame(found: Survey) -> Frame:
     integrand, modes = found.block.integrand, _weighty(found.modes)
     dimensions = len(integrand.start)
-    lower = np.linalg.qr(modes.basis[0].T, mode="r").T if dimensions else np.zeros((0, 0))
+    lower = np.linalg.qr(modes.basis[0].T).R.T if dimensions else np.zeros((0, 0))
     shear = lower / np.diag(lower)
     for k in range(dimensions):
         # Shear only where it saves much: a marginal along a plain axis is the more accurate.

@@ -115,7 +115,7 @@ def lagrange(size: int, at: Array) -> Array:
     """Weights shaped (*at.shape, size) that interpolate from values at 0, 1, ..., size - 1."""
     gaps = at[..., None] - np.arange(size)
     others = [np.delete(gaps, k, axis=-1).prod(axis=-1) for k in range(size)]
-    return np.stack(others, axis=-1) / _denominators(size)
+    return np.asarray(np.stack(others, axis=-1) / _denominators(size))
 
 
 @cache

@@ -37,7 +37,7 @@ def moments(
     """
     centre = np.where(logged, np.exp(centre), centre)
     edge = lattice.open_sides.any(axis=1)
-    rows = np.vstack([np.ones(len(edge)), edge, lattice.contrasts()])
+    rows = np.vstack([np.ones(edge.size), edge, lattice.contrasts()])
     first, second, sizes = (np.zeros((n, len(centre))) for n in (len(rows), len(rows), 2))
     start = 0
     for loc, scale in chunks:

@@ -73,7 +73,7 @@ def cholesky(matrices: Array) -> Array:
 def qr(stacks: Array, lead: int) -> Array:
     """R alone. The first `lead` columns are known to be orthogonal, so they are projected out."""
     if not lead:
-        return np.linalg.qr(stacks, mode="r")
+        return np.asarray(np.linalg.qr(stacks, mode="r"))
     first, others = stacks[:, :, :lead], stacks[:, :, lead:]
     lengths = np.sqrt(np.einsum("brk,brk->bk", first, first))
     coupling = first.mT @ others / lengths[:, :, None]

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy import special
 
 from exactpost.arrays import Array, component_labels
 from exactpost.comparisons.figures import style
@@ -28,6 +29,7 @@ _CELLS = 100
 class _Component:
     """One scalar's draws, shaped (chain, draw), with its slice of an array's marginal."""
 
+    name: str
     values: Array
     marginal: Any
     shape: tuple[int, ...]
@@ -104,8 +106,9 @@ def ecdf_differences(result: Result, parameters: Sequence[str] | None = None) ->
     assert result.draws is not None
     weights = normalised_weights(result.draws.log_weights)
     rng, grid = np.random.default_rng(_CELLS), np.arange(1, _CELLS + 1) / _CELLS
-    for axis, component in drawn:
-        u = _uniform(component, rng)
+    with np.errstate(all="ignore"):
+        uniforms = _uniforms(result, [component for _, component in drawn], rng)
+    for (axis, _), u in zip(drawn, uniforms, strict=True):
         if np.isnan(u).all():
             axis.text(0.5, 0.5, "no exact CDF", ha="center", transform=axis.transAxes)
             axis.set_yticks([])
@@ -136,16 +139,26 @@ def draw_ecdf_difference(axis: Axes, differences: Array, draws: int, alpha: floa
     axis.set_xlim(0, 1)
 
 
-def _uniform(component: _Component, rng: np.random.Generator) -> Array:
-    """The draws' CDF values, spread over the step of each count or rounded value."""
-    values = component.values
-    low, high = values - 1, values
-    if not component.is_count:
-        low, high = Rounding.of(values[np.isfinite(values)]).interval(values)
-    share = rng.random(values.shape)
-    return np.asarray(
-        (1 - share) * component.exact("cdf", low) + share * component.exact("cdf", high)
-    )
+def _uniforms(result: Result, shown: list[_Component], rng: np.random.Generator) -> list[Array]:
+    """Each one's CDF values, spread over the step of a count or a rounded value."""
+    assert result.draws is not None
+    assert result.exact is not None
+    values, found = pooled(result.draws), {}
+    for name in dict.fromkeys(one.name for one in shown):
+        # An array is scored as a whole, since its marginal computes every component anyway.
+        ends = np.array([values[name], values[name]], float)
+        own = [one for one in shown if one.name == name]
+        for one in own:
+            if not one.is_count:
+                column = one.values.ravel()
+                interval = Rounding.of(column[np.isfinite(column)]).interval(column)
+                ends[0][:, *one.index], ends[1][:, *one.index] = interval
+        low = special.ndtr(result.exact.marginal_scores(name, ends[0], rng))
+        if not own[0].is_count:
+            high = special.ndtr(result.exact.marginal_scores(name, ends[1], rng))
+            low += rng.random(low.shape) * (high - low)
+        found[name] = low
+    return [found[one.name][:, *one.index].reshape(one.values.shape) for one in shown]
 
 
 def _panels(
@@ -172,7 +185,8 @@ def _panels(
         title = style.literal(label) + " (fails)" * fails
         axis.set_title(title, color=style.FIT if fails else style.EXACT, fontsize="medium")
         column = values[name][:, *index].reshape(run).astype(float)
-        drawn.append((axis, _Component(column, result.exact.marginal(name), shapes[name], index)))
+        marginal = result.exact.marginal(name)
+        drawn.append((axis, _Component(name, column, marginal, shapes[name], index)))
     return figure, drawn
 
 

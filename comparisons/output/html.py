@@ -36,7 +36,7 @@ def report(
     result: Result,
     galleries: Iterable[tuple[str, Sequence[Picture]]],
 ) -> str:
-    whole, *parts = sections(result, _MOST_ROWS)
+    whole, (_, *parts) = next(sections(result, _MOST_ROWS)), sections(result)
     summary = None if result.checks else whole.table
     body = _render(
         "report.html.j2",

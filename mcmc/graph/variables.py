@@ -131,7 +131,7 @@ def discrete_states(variables: list[Variable], example: Example) -> tuple[Array,
     values = [np.arange(low, high + 1) if np.isfinite(high) else counts for low, high in bounds]
     states = np.array(list(product(*values)), float).reshape(prod(map(len, values)), len(values))
     endless = np.array([not np.isfinite(high) for _, high in bounds], bool)
-    return states, (states[:, endless] >= near).any(axis=1)
+    return states, np.asarray((states[:, endless] >= near).any(axis=1))
 
 
 def _bounds(variable: Variable, free: set[Any], example: Example) -> list[tuple[float, float]]:

@@ -43,7 +43,7 @@ class LocalFrame:
         # A log scale has curvature 2 at its optimum.
         self._units = np.where(objective.on_diagonal, np.sqrt(0.5), 1.0)
         if objective.full_rank:
-            stretch = np.linalg.qr(whitener.T, mode="r").T
+            stretch = np.linalg.qr(whitener.T).R.T
             stretch *= np.sign(np.diag(stretch))
         else:
             stretch = np.diag(1 / stiffness)

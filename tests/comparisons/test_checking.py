@@ -180,6 +180,8 @@ def test_a_closed_form_for_an_unknown_variable_is_refused():
         pm.Normal("mu")
     with pytest.raises(InputError, match="no variable 'nu': it has mu"):
         check(model, exact={"nu": stats.norm()})
+    with pytest.raises(InputError, match=r"shaped \(\) in the model"):
+        check(model, exact=stats.multivariate_normal([0, 0]))
 
 
 def test_initial_values_and_potentials_are_part_of_the_model():
