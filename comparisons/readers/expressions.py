@@ -13,6 +13,7 @@ from scipy import stats
 from exactpost.errors import InputError
 
 LONGEST_TEXT = 1_000_000
+_DEEPEST = 100
 
 _BEFORE_A_CALL = re.compile(r"(?<=.)=(?=\s*[A-Za-z_][\w.]*\s*\()")
 _MULTIVARIATE = {
@@ -76,6 +77,12 @@ def _call(expression: str) -> ast.Call:
         node = None
     if not isinstance(node, ast.Call):
         raise InputError("write one SciPy distribution with its parameters, as in beta(3, 9)")
+    # A limit of our own, since importing PyTensor raises Python's to 50,000.
+    level: list[ast.AST] = [node]
+    for _ in range(_DEEPEST):
+        level = [child for parent in level for child in ast.iter_child_nodes(parent)]
+    if level:
+        raise InputError("the arithmetic is nested too deeply")
     return node
 
 
@@ -88,10 +95,7 @@ def _distribution(call: ast.Call) -> Any:
         if keyword.arg not in known or keyword.arg in nodes:
             raise InputError(f"{name} takes {', '.join(known)}, each once")
         nodes[keyword.arg] = keyword.value
-    try:
-        values = {parameter: _value(node) for parameter, node in nodes.items()}
-    except RecursionError as error:
-        raise InputError("the arithmetic is nested too deeply") from error
+    values = {parameter: _value(node) for parameter, node in nodes.items()}
     for parameter, value in values.items():
         # Only the bounds of a truncated distribution can be infinite.
         if np.isnan(value).any() or (np.isinf(value).any() and not name.startswith("trunc")):
