@@ -42,7 +42,13 @@ def statistic(name: str, file: str, right: str, wrong: str) -> Fault:
 FAULTS = [
     family("a lost half in a shape", "normal_gamma", "self.shape + rows / 2", "self.shape + rows"),
     family("a predictive without the mean's spread", "normal_gamma", "(1 + 1 / self.count)", "1"),
-    family("a lost term of the evidence", "uniform_pareto", "return survived - ", "return -"),
+    Fault(
+        "a lost term of the evidence",
+        "analytic/families/uniform_pareto.py",
+        "return survived - ",
+        "return -",
+        "tests/analytic/test_families.py -k pareto",
+    ),
     family("exposures ignored", "gamma_poisson", 'data["exposure"].sum(-1)', 'data["y"].shape[-1]'),
     family("a simulator's rate for a scale", "gamma_rate", '/ truth["rate"]', '* truth["rate"]'),
     family("a scatter without the prior's pull", "normal_wishart", "deviations += np", "np"),
@@ -87,7 +93,7 @@ FAULTS = [
         "ADVI's points wrongly weighted",
         "mcmc/variational/points.py",
         "-0.5 * rows**2 @",
-        "-0.25 * rows**2 @",
+        "-0.5 * np.abs(rows) @",
         "tests/mcmc/test_advi.py",
     ),
     Fault(
@@ -154,7 +160,7 @@ FAULTS = [
         "comparisons/statistics/invariance.py",
         "z.mean(0), size**-0.5",
         "z.mean(0), (2 * size) ** -0.5",
-        "tests/comparisons/test_kernels.py",
+        "tests/comparisons/statistics/test_invariance.py",
     ),
     Fault(
         "ties never broken in ranks",

@@ -194,3 +194,10 @@ def test_long_counts_have_the_evidence_of_their_short_pieces(family, inputs):
     assert family.posterior(y, **inputs).log_evidence == pytest.approx(pieces, rel=1e-12)
     with pytest.raises(InputError, match="row 3"):
         family.update(np.array([1, 2, -1]), **inputs)
+
+
+def test_pareto_evidence_where_the_data_passes_the_priors_minimum():
+    y, prior = [1.0, 4.5, 3.0], stats.pareto(2.5, scale=2.0)
+    expected = integrate.quad(lambda upper: prior.pdf(upper) * upper**-3, 4.5, np.inf)[0]
+    found = analytic.UniformPareto(prior_shape=2.5, prior_minimum=2.0).posterior(y)
+    assert found.log_evidence == pytest.approx(np.log(expected))
