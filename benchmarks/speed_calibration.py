@@ -51,11 +51,14 @@ def simuk_seconds_each(problem: str) -> float | None:
         return None
     import simuk
 
+    # Data that an earlier benchmark simulated would find its compiled code in PyTensor's cache.
+    seed = int(np.random.default_rng().integers(2**31))
+
     def seconds(simulations: int) -> float:
         settings = {"draws": STEPS, "tune": STEPS, "chains": 1, "nuts_sampler": "pymc"}
         model = as_problem(problem).model()
         run = simuk.SBC(
-            model, num_simulations=simulations, sample_kwargs=settings, seed=0, progress_bar=False
+            model, num_simulations=simulations, sample_kwargs=settings, seed=seed, progress_bar=False
         )
         started = time.perf_counter()
         run.run_simulations()
