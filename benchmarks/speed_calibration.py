@@ -58,7 +58,11 @@ def simuk_seconds_each(problem: str) -> float | None:
         settings = {"draws": STEPS, "tune": STEPS, "chains": 1, "nuts_sampler": "pymc"}
         model = as_problem(problem).model()
         run = simuk.SBC(
-            model, num_simulations=simulations, sample_kwargs=settings, seed=seed, progress_bar=False
+            model,
+            num_simulations=simulations,
+            sample_kwargs=settings,
+            seed=seed,
+            progress_bar=False,
         )
         started = time.perf_counter()
         run.run_simulations()
