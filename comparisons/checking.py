@@ -19,7 +19,7 @@ from exactpost.comparisons.problems.from_model import ModelProblem, as_problem
 from exactpost.comparisons.problems.problem import Problem
 from exactpost.comparisons.result import Result, Verdict
 from exactpost.comparisons.sequential import until_decided
-from exactpost.comparisons.validation import require_alpha, require_seed
+from exactpost.comparisons.validation import require_alpha, require_lengths, require_seed
 from exactpost.errors import InputError
 from exactpost.mcmc.engine import Engine, Output, Request
 from exactpost.mcmc.quiet import quiet
@@ -56,6 +56,7 @@ def check(
     """
     require_seed(seed)
     require_alpha(alpha)
+    require_lengths(draws, tune)
     chosen, problem = as_engine(engine), as_problem(problem)
     if exact is not None:
         problem = _with_exact(problem, exact)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from exactpost.comparisons.validation import require_alpha
-from exactpost.errors import InputError
+from exactpost.comparisons.validation import require_alpha, require_lengths
 
 DEFAULT_ENGINES = ("nuts", "advi", "fullrank-advi", "pymc-nuts")
 DEFAULT_PROBLEMS = (
@@ -30,8 +29,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_alpha(self.alpha)
-        if self.draws < 1 or self.tune < 0:
-            raise InputError("draws must be at least 1, and tune at least 0")
+        require_lengths(self.draws, self.tune)
 
 
 @dataclass(frozen=True)
