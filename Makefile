@@ -24,7 +24,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict -p exactpost
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache
 
 benchmarks: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"
