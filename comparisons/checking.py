@@ -62,8 +62,8 @@ def check(
         problem = _with_exact(problem, exact)
     with quiet():
         prepared = prepare(problem)
-        if prepared.same is not None and not prepared.same:
-            return prepared.same
+        if prepared.mismatch is not None:
+            return prepared.mismatch
         names = tuple(prepared.exact.shapes)
 
         def look(length: int, look_seed: int, look_alpha: float) -> Result:
@@ -97,6 +97,11 @@ class Prepared:
         from exactpost.comparisons.model_check import same_posterior
 
         return same_posterior(self.model, self.exact)
+
+    @property
+    def mismatch(self) -> Result | None:
+        """The failure to report, instead of sampling, if they are not."""
+        return None if self.same else self.same
 
     def look(self, engine: Engine, request: Request, alpha: float) -> Result:
         started = time.perf_counter()

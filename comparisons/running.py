@@ -68,7 +68,7 @@ def _checked(
     on_step("Computing the exact posterior and building the PyMC model")
     with quiet():
         prepared = prepare(problem)
-        if prepared.same is not None and not prepared.same:
+        if prepared.mismatch is not None:
             return
     if not engines:
         names = ["nuts"] if prepared.model.discrete_value_vars else ["nuts", "advi"]
@@ -86,8 +86,8 @@ def _checked(
 
 def _combined(problem: Problem, parts: dict[Engine, Result], seed: int, alpha: float) -> Result:
     prepared = prepare(problem)
-    if prepared.same is not None and not prepared.same:
-        return prepared.same
+    if prepared.mismatch is not None:
+        return prepared.mismatch
     wanted = isinstance(problem, ConjugateProblem) or any(part.fit for part in parts.values())
     return Result(
         Verdict.worst(part.verdict for part in parts.values()),

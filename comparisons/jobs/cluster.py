@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from exactpost.comparisons.jobs.environment import environment
-from exactpost.comparisons.jobs.job import Outcome
+from exactpost.comparisons.jobs.job import Outcome, summary_of
 from exactpost.comparisons.jobs.pools import Notify
 from exactpost.comparisons.jobs.worker import Worker
 from exactpost.errors import InputError
@@ -89,8 +89,7 @@ def _outcome(key: str, future: Any) -> Outcome:
     try:
         outcome: Outcome = future.result()
     except Exception as error:
-        summary = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        return Outcome(key, "crashed", error=summary)
+        return Outcome(key, "crashed", error=summary_of(error))
     return outcome
 
 

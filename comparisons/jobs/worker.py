@@ -24,7 +24,7 @@ import psutil
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from exactpost.comparisons.jobs.environment import environment, loaded_sources
-from exactpost.comparisons.jobs.job import Outcome, to_json
+from exactpost.comparisons.jobs.job import Outcome, summary_of, to_json
 from exactpost.comparisons.startup import collect_seldom
 from exactpost.errors import InputError
 
@@ -161,7 +161,6 @@ def _attempt(key: str, pickled_work: bytes) -> Outcome:
     except InputError as error:
         return Outcome(key, "refused", error=str(error))
     except BaseException as error:  # a job that calls sys.exit has crashed too
-        summary = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        return Outcome(key, "crashed", error=summary, detail=traceback.format_exc())
+        return Outcome(key, "crashed", error=summary_of(error), detail=traceback.format_exc())
     finally:
         sys.stdout.flush()
